@@ -6,7 +6,6 @@ import (
 	"flag"
 	"io"
 	"net"
-	"net/netip"
 	"strings"
 	"time"
 
@@ -27,9 +26,6 @@ running until -grace has passed.`
 func runProxy(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	flags := flag.NewFlagSet("eddy proxy", flag.ContinueOnError)
 	srv := server.New(flags, server.Defaults{Port: 1080, IdleTimeout: time.Hour})
-	addr := flags.Lookup("addr")
-	exposure := &exposure{Value: addr.Value}
-	addr.Value = exposure
 
 	var upstream, usersFile string
 	var gateway proxy.Gateway
@@ -61,8 +57,6 @@ func runProxy(ctx context.Context, args []string, stdout, stderr io.Writer) erro
 		return cli.Usagef("-users, -allow and -open are for SOCKS5 and CONNECT, and cannot be used with -to")
 	case usersFile != "" && *open:
 		return cli.Usagef("-open and -users contradict each other; choose one")
-	case upstream == "" && usersFile == "" && !*open && exposure.addr != "":
-		return cli.Usagef("listening on %s would make an open proxy; add -users FILE, or -open if you mean it", exposure.addr)
 	}
 	gateway.DialTimeout, gateway.HandshakeTimeout = *dialTimeout, *handshakeTimeout
 	if usersFile != "" {
@@ -78,6 +72,9 @@ func runProxy(ctx context.Context, args []string, stdout, stderr io.Writer) erro
 		if upstream != "" {
 			return proxy.Forwarder(upstream, *dialTimeout, log), nil
 		}
+		if srv.Exposed() && usersFile == "" && !*open {
+			return eddy.Handler{}, cli.Usagef("listening beyond loopback would make an open proxy; add -users FILE, or -open if you mean it")
+		}
 		return gateway.Handler(log), nil
 	})
 }
@@ -91,25 +88,4 @@ func checkUpstream(addr string) error {
 		return errors.New("use a port from 1 to 65535")
 	}
 	return nil
-}
-
-// An exposure wraps -addr to notice an address that other machines may reach.
-type exposure struct {
-	flag.Value
-	addr string
-}
-
-func (e *exposure) String() string { return "" }
-
-func (e *exposure) Set(addr string) error {
-	if !isLocal(addr) {
-		e.addr = addr
-	}
-	return e.Value.Set(addr)
-}
-
-func isLocal(addr string) bool {
-	host, _, _ := net.SplitHostPort(addr) // a bad address is not local
-	ip, _ := netip.ParseAddr(host)
-	return strings.HasPrefix(addr, "unix:") || host == "localhost" || ip.IsLoopback()
 }

@@ -23,6 +23,9 @@ type Defaults struct {
 	Port int
 	// IdleTimeout is the default of -idle-timeout. Zero means none.
 	IdleTimeout time.Duration
+	// NoRestart, if set, is why this program cannot restart in place. SIGUSR2
+	// logs it, and the server carries on.
+	NoRestart string
 }
 
 // A Server holds the values of the flags that every server has.
@@ -34,6 +37,9 @@ type Server struct {
 	idleTimeout, grace *time.Duration
 	listen             eddy.ListenOptions
 	certs              certs.Config
+	extras             []*Extra
+	checks             []func() error
+	endpoints          []endpoint
 }
 
 // New defines the common flags in flags. Parse them, then call [Server.Run].
@@ -54,7 +60,7 @@ func New(flags *flag.FlagSet, defaults Defaults) *Server {
 }
 
 func (s *Server) addAddr(addr string) error {
-	if _, _, err := sock.ParseAddr(addr); err != nil {
+	if err := checkAddr(addr); err != nil {
 		return err
 	}
 	s.addrs = append(s.addrs, addr)
@@ -68,6 +74,11 @@ func (s *Server) addPort(value string) error {
 	}
 	s.addrs = append(s.addrs, loopback(port))
 	return nil
+}
+
+func checkAddr(addr string) error {
+	_, _, err := sock.ParseAddr(addr)
+	return err
 }
 
 func loopback(port int) string { return fmt.Sprintf("127.0.0.1:%d", port) }

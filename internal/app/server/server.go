@@ -3,10 +3,12 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"net"
+	"os"
 	"time"
 
 	"github.com/eddy/eddy"
@@ -20,18 +22,34 @@ func (s *Server) Run(ctx context.Context, log *slog.Logger, setup func(*eddy.Eng
 	if err != nil {
 		return err
 	}
-	handler, err := setup(engine)
+	var handler eddy.Handler
+	if err = cmp.Or(s.loadCertificates(log), s.bind()); err == nil {
+		handler, err = setup(engine)
+	}
+	about := []any{"backend", string(engine.Backend()), "loops", len(engine.Loops())}
+	if reason := engine.FallbackReason(); reason != nil {
+		about = append(about, "fallback", reason)
+	}
+	var attrs []any
+	for _, p := range s.endpoints {
+		key, h := "addr", handler
+		if p.extra != nil {
+			key, h = p.extra.name, p.extra.handler
+		}
+		if unix, ok := p.Addr().(*net.UnixAddr); ok {
+			defer os.Remove(unix.Name)
+		}
+		if err == nil {
+			_, err = engine.AdoptListener(p.Listener, h, &s.listen)
+		}
+		attrs = append(attrs, key, flagForm(p.Addr()))
+	}
 	if err != nil {
 		abandon(ctx, engine.Shutdown)
 		return err
 	}
-	return s.runEngine(ctx, log, engine, func(addr string) (net.Addr, error) {
-		ln, err := engine.Listen(addr, handler, &s.listen)
-		if err != nil {
-			return nil, err
-		}
-		return ln.Addr(), nil
-	})
+	log.Info("listening", append(attrs, about...)...)
+	return s.serve(ctx, log, engine.Serve, func() int64 { return engine.Stats().Conns })
 }
 
 // A listenFunc starts to serve one address, and returns the one that it got.
