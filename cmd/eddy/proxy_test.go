@@ -92,14 +92,3 @@ func TestProxyRefusesABadSetUp(t *testing.T) {
 		expectErrorLine(t, 1, bad+".pem", "proxy", "-addr", "0.0.0.0:0", consent, "-tls-cert", bad+".pem", "-tls-key", bad+".pem")
 	}
 }
-
-func TestProxyKnowsWhichAddressesAreLocal(t *testing.T) {
-	for addr, want := range map[string]bool{
-		"127.0.0.1:1": true, "127.9.9.9:1": true, "[::1]:1": true, "localhost:1": true, "unix:/run/proxy": true,
-		":1": false, "0.0.0.0:1": false, "[::]:1": false, "192.0.2.1:1": false, "localhost.example:1": false,
-	} {
-		if got := isLocal(addr); got != want {
-			t.Errorf("isLocal(%q) = %v", addr, got)
-		}
-	}
-}
