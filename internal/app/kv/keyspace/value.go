@@ -1,0 +1,124 @@
+package keyspace
+
+import (
+	"bytes"
+	"slices"
+)
+
+// A blob is the key and value of an entry that is too large for a record.
+type blob struct {
+	key, value []byte
+	shared     bool // others hold value, so the bytes within its length must stay
+}
+
+const blobOverhead = 56
+
+func (b *blob) size() int64 { return blobOverhead + int64(cap(b.key)) + int64(cap(b.value)) }
+
+func (t *Table) blob(e Entry) *blob { return t.blobs.at(e.ref.index()) }
+
+// newBlob takes value over.
+func (t *Table) newBlob(key, value []byte) Entry {
+	e := t.allocate(blobClass)
+	t.blobs.push(blob{key: bytes.Clone(key), value: value})
+	t.bytes += t.blob(e).size()
+	return e
+}
+
+func (t *Table) newEntry(key, value []byte) Entry {
+	class := classFor(key, len(value))
+	if class == blobClass {
+		return t.newBlob(key, bytes.Clone(value))
+	}
+	e := t.allocate(class)
+	e.setLength(keyLenAt, len(key))
+	e.setLength(valueLenAt, len(value))
+	copy(e.record[headerSize:], key)
+	copy(e.record[headerSize+len(key):], value)
+	return e
+}
+
+// Key lends the key of e.
+func (t *Table) Key(e Entry) []byte {
+	if e.isBlob() {
+		return t.blob(e).key
+	}
+	return e.record[headerSize : headerSize+e.length(keyLenAt)]
+}
+
+// Value lends the value of e.
+func (t *Table) Value(e Entry) []byte {
+	if e.isBlob() {
+		return t.blob(e).value
+	}
+	return e.record[headerSize+e.length(keyLenAt):][:e.length(valueLenAt)]
+}
+
+// Share returns the value of e as bytes that never change, for any goroutine. A
+// large value is not copied until an overwrite makes that necessary.
+func (t *Table) Share(e Entry) []byte {
+	if !e.isBlob() {
+		return bytes.Clone(t.Value(e))
+	}
+	b := t.blob(e)
+	b.shared = true
+	return slices.Clip(b.value)
+}
+
+// SetValue replaces the value of e with a copy of value.
+func (t *Table) SetValue(e Entry, value []byte) Entry {
+	key := t.Key(e)
+	switch {
+	case classFor(key, len(value)) != e.ref.class():
+		return t.replace(e, t.newEntry(key, value))
+	case !e.isBlob():
+		e.setLength(valueLenAt, len(value))
+		copy(e.record[headerSize+len(key):], value)
+		return e
+	}
+	b := t.blob(e)
+	t.bytes -= b.size()
+	if b.shared || len(value) > cap(b.value) || len(value) < cap(b.value)/4*3 {
+		b.value, b.shared = nil, false
+	}
+	b.value = append(b.value[:0], value...)
+	t.bytes += b.size()
+	return e
+}
+
+// WriteAt copies p into the value of e at offset, with zeros before it if the value
+// is shorter. Writing at the end takes amortised time in proportion to p.
+func (t *Table) WriteAt(e Entry, offset int, p []byte) Entry {
+	if !e.isBlob() {
+		key, value := t.Key(e), t.Value(e)
+		if !fitsRecord(key, offset+len(p)) {
+			return t.replace(e, t.newBlob(key, writeAt(bytes.Clone(value), offset, p)))
+		}
+		var scratch [maxRecord]byte
+		return t.SetValue(e, writeAt(append(scratch[:0], value...), offset, p))
+	}
+	b := t.blob(e)
+	t.bytes -= b.size()
+	if b.shared && offset < len(b.value) {
+		b.value, b.shared = bytes.Clone(b.value), false
+	}
+	b.value = writeAt(b.value, offset, p)
+	t.bytes += b.size()
+	return e
+}
+
+func writeAt(value []byte, offset int, p []byte) []byte {
+	if more := offset + len(p) - len(value); more > 0 {
+		value = append(value, make([]byte, more)...)
+	}
+	copy(value[offset:], p)
+	return value
+}
+
+// replace puts fresh, which is of another class, in the place of old.
+func (t *Table) replace(old, fresh Entry) Entry {
+	copy(fresh.record[:keyLenAt], old.record)
+	t.moved(old, fresh.ref)
+	t.free(old)
+	return fresh
+}
