@@ -1,0 +1,41 @@
+package interop
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+)
+
+// browserPatience bounds all that a test does in its browser.
+const browserPatience = 2 * time.Minute
+
+// newBrowser starts headless Chromium until the test ends, and returns the context
+// of a tab. It can reach 127.0.0.1 and localhost, and nothing else.
+func newBrowser(t *testing.T) context.Context {
+	t.Helper()
+	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
+		chromedp.ExecPath(findProgram(t, "chromium")),
+		chromedp.NoSandbox, // which does not start as root, or in most containers
+		chromedp.DisableGPU,
+		chromedp.WindowSize(1100, 800),
+		chromedp.StartTimeout(browserPatience),
+		chromedp.Flag("disable-background-networking", true),
+		chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("disable-domain-reliability", true),
+		chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"),
+	})
+	// Not t.Context, which would kill the browser before it could close in good order.
+	ctx, cancel := context.WithTimeout(context.Background(), browserPatience)
+	t.Cleanup(cancel)
+	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
+	t.Cleanup(cancel)
+	ctx, cancel = chromedp.NewContext(ctx)
+	t.Cleanup(cancel)
+	must(t, chromedp.Do(ctx, chromedp.Navigate("about:blank")))
+	t.Cleanup(func() { _ = chromedp.Cancel(ctx) }) // the test has had its verdict
+	return ctx
+}
