@@ -18,6 +18,8 @@ const httpAbout = `An HTTP/1.1 server to test clients and load against.
   /plaintext   gives "Hello, World!"
   /echo        gives back the body of any method. One that is chunked or over 1 MiB
                comes back as it arrives, so the client must read while it sends
+  /ws          echoes WebSocket messages of up to 16 MiB, compressed if the client
+               offers that. A heartbeat takes the place of -idle-timeout there
 
 SIGINT or SIGTERM drains the server, and a second one ends it at once.`
 

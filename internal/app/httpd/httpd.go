@@ -9,6 +9,7 @@ import (
 
 	"github.com/eddy/eddy"
 	"github.com/eddy/eddy/http1"
+	"github.com/eddy/eddy/ws"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 )
 
 // Handler returns the server's handler. It leaves idle connections to
-// [eddy.Limits].IdleTimeout.
+// [eddy.Limits].IdleTimeout, and WebSockets to their heartbeat.
 //
 // Unless access is nil, it gets a line for each request in the Combined Log
 // Format. All loops write to it, so it must be safe for concurrent use and must
@@ -29,6 +30,8 @@ func Handler(log *slog.Logger, access io.Writer) eddy.Handler {
 	var router http1.Router
 	router.Route("GET /plaintext", plaintext)
 	router.Route("/echo", echo)
+	sockets := &ws.Server{Open: openSocket, Message: echoMessage, Compress: true}
+	router.Route("GET /ws", sockets.Serve)
 	server := http1.Server{Handle: router.Serve, StreamBody: streamed, IdleTimeout: -1, Logger: log}
 	if access != nil {
 		server.Log = func(record http1.Record) { logTo(access, record) }
@@ -69,6 +72,17 @@ func echoPiece(r *http1.Request, piece []byte, err error) {
 		if _, err := r.Write(piece); err != nil {
 			r.Abort(err)
 		}
+	}
+}
+
+// openSocket lifts the idle timeout, which is for HTTP's spare connections.
+func openSocket(c *ws.Conn) {
+	_ = c.Conn().SetLimits(eddy.Limits{IdleTimeout: -1}) // contradicts no other limit
+}
+
+func echoMessage(c *ws.Conn, kind ws.Kind, msg []byte) {
+	if err := c.Write(kind, msg); errors.Is(err, eddy.ErrOutputFull) {
+		_ = c.Close(ws.TryAgainLater, "too much output is waiting") // rather than leave a gap
 	}
 }
 

@@ -1,0 +1,221 @@
+package ws
+
+import (
+	"errors"
+	"net"
+	"time"
+	"unicode/utf8"
+
+	"github.com/eddy/eddy"
+)
+
+// maxCopied is the largest prepared frame that is copied to each receiver, where
+// that costs no more than a reference would.
+const maxCopied = 128
+
+// A Conn is one WebSocket connection. Its methods never block, and may be called
+// only from callbacks of its own loop; other goroutines use its [Ref]. The exceptions
+// are Conn, Protocol and Ref, whose results never change. A Conn is never reused.
+type Conn struct {
+	conn       *eddy.Conn
+	server     *Server
+	flags      flags
+	windowBits uint8 // of the messages that it sends; 0 without compression
+	gate       gate
+	decoder    decoder
+
+	state    any
+	protocol *string
+	timer    *eddy.Timer // of the heartbeat, and then of the close
+	pulse    pulse
+	rare     *rareState
+}
+
+// rareState is what an idle connection does without.
+type rareState struct {
+	pong     []byte        // the frame that waits for congestion to end
+	readIdle time.Duration // the limit that the heartbeat has displaced
+
+	closeFrame []byte // until it is queued
+	failure    error
+	peerCode   Code
+	peerReason string
+}
+
+type flags uint8
+
+const (
+	heard   flags = 1 << iota // since the heartbeat's last look
+	overdue                   // with the answer to a ping
+
+	closing   // no more writes are accepted
+	deaf      // no more messages are delivered
+	inputOver // no more frames are read
+)
+
+func (c *Conn) has(f flags) bool { return c.flags&f != 0 }
+
+func (c *Conn) needRare() *rareState {
+	if c.rare == nil {
+		c.rare = new(rareState)
+	}
+	return c.rare
+}
+
+// Conn returns the engine's connection, for its addresses, loop, limits, timers and
+// congestion, and for Pause, Abort and [eddy.Await]. Its input and output are c's to
+// use, and its state is c.
+func (c *Conn) Conn() *eddy.Conn { return c.conn }
+
+// State returns the value given to [Server.Upgrade] or SetState.
+func (c *Conn) State() any { return c.state }
+
+// SetState stores a value of the application's own with the connection.
+func (c *Conn) SetState(v any) { c.state = v }
+
+// Protocol returns the subprotocol that was agreed on, or "" if there is none.
+func (c *Conn) Protocol() string {
+	if c.protocol == nil {
+		return ""
+	}
+	return *c.protocol
+}
+
+// Write queues a copy of msg as one message, whole or not at all. The error is
+// [net.ErrClosed] once either side has begun to close, [ErrNotUTF8],
+// [eddy.ErrOutputFull], or says that kind is neither [Text] nor [Binary]. A producer
+// should stop while [eddy.Conn.Congested], and go on in [Server].Writable.
+func (c *Conn) Write(kind Kind, msg []byte) error {
+	if c.has(closing) {
+		return net.ErrClosed
+	}
+	if err := checkMessage(kind, msg); err != nil {
+		return err
+	}
+	_, err := c.conn.Write(appendMessage(c.conn.AvailableBuffer, kind, msg, c.windowBits))
+	return err
+}
+
+// WritePrepared is Write with nothing to check, frame or, unless p is small, copy.
+func (c *Conn) WritePrepared(p *Prepared) error {
+	if c.has(closing) {
+		return net.ErrClosed
+	}
+	frame := p.frame(c.windowBits)
+	if len(frame) > maxCopied {
+		return c.conn.WriteShared(frame)
+	}
+	_, err := c.conn.Write(frame)
+	return err
+}
+
+// Ping queues a ping with a copy of payload, of at most 125 bytes, which the peer
+// sends back to [Server].Pong. The heartbeat needs no such call. The errors are as
+// for Write.
+func (c *Conn) Ping(payload []byte) error {
+	if len(payload) > maxControl {
+		return errLongPing
+	}
+	return c.writeControl(Ping, payload)
+}
+
+func (c *Conn) writeControl(kind Kind, payload []byte) error {
+	if c.has(closing) {
+		return net.ErrClosed
+	}
+	_, err := c.conn.Write(appendFrame(c.conn.AvailableBuffer(2+len(payload)), kind, false, payload))
+	return err
+}
+
+// data handles one message, so that the engine can stop it after any of them.
+func (c *Conn) data(in []byte) int {
+	c.hear()
+	for !c.has(inputOver) {
+		var u unit
+		n, err := c.decoder.next(&u, in, c.server.maxMessage(), c.windowBits != 0)
+		switch {
+		case err != nil:
+		case u.kind != Continuation:
+			err = c.handle(&u)
+		case n > 0 || len(in) < c.conn.Limits().MaxInput:
+			return n
+		default:
+			err = errTooLarge
+		}
+		if err != nil {
+			c.fail(err)
+		} else if n > 0 {
+			return n
+		}
+	}
+	return len(in)
+}
+
+func (c *Conn) handle(u *unit) error {
+	switch {
+	case u.kind == Close:
+		return c.peerClosed(u.payload)
+	case c.has(deaf):
+	case u.kind == Ping:
+		c.answerPing(u.payload)
+	case u.kind == Pong:
+		c.pulse.answered()
+		if c.server.Pong != nil {
+			c.server.Pong(c, u.payload)
+		}
+	case u.compressed:
+		return c.deliverCompressed(u.kind, u.payload)
+	default:
+		c.deliver(u.kind, u.payload)
+	}
+	return nil
+}
+
+func (c *Conn) deliver(kind Kind, msg []byte) {
+	if c.server.Message != nil {
+		c.server.Message(c, kind, msg)
+	}
+}
+
+func (c *Conn) deliverCompressed(kind Kind, packed []byte) error {
+	f := inflaters.Get().(*inflater)
+	defer f.giveBack()
+	limit := c.server.maxMessage()
+	if c.server.MaxMessage <= 0 {
+		limit = min(limit, c.conn.Limits().MaxInput)
+	}
+	msg, err := f.inflate(packed, limit)
+	if err != nil {
+		return err
+	}
+	if kind == Text && !utf8.Valid(msg) {
+		return errPeerText
+	}
+	c.deliver(kind, msg)
+	return nil
+}
+
+// answerPing keeps only the latest pong for a peer that is behind, as the RFC allows,
+// so that pings cannot fill the queue even where congestion does not stop reading.
+func (c *Conn) answerPing(payload []byte) {
+	if c.rare != nil {
+		c.rare.pong = c.rare.pong[:0]
+	}
+	if c.conn.Congested() || errors.Is(c.writeControl(Pong, payload), eddy.ErrOutputFull) {
+		c.needRare().pong = appendFrame(c.needRare().pong, Pong, false, payload)
+	}
+}
+
+func (c *Conn) writable() {
+	if c.has(closing) {
+		return
+	}
+	if c.rare != nil && len(c.rare.pong) > 0 {
+		if _, err := c.conn.Write(c.rare.pong); err == nil {
+			c.rare.pong = nil
+		}
+	}
+	if c.server.Writable != nil {
+		c.server.Writable(c)
+	}
+}

@@ -1,0 +1,130 @@
+package ws
+
+import (
+	"encoding/binary"
+	"math"
+)
+
+// A Kind is the opcode of a frame. A message is [Text] or [Binary].
+type Kind uint8
+
+// The kinds of frame. The last three are control frames.
+const (
+	Continuation Kind = 0
+	Text         Kind = 1
+	Binary       Kind = 2
+	Close        Kind = 8
+	Ping         Kind = 9
+	Pong         Kind = 10
+)
+
+func (k Kind) isControl() bool { return k >= Close }
+
+func (k Kind) isMessage() bool { return k == Text || k == Binary }
+
+const (
+	finalBit      = 0x80
+	compressedBit = 0x40
+	reservedBits  = 0x30
+	kindBits      = 0x0f
+	maskedBit     = 0x80
+
+	// Lengths in the second byte that stand for a longer field.
+	length16 = 126
+	length64 = 127
+
+	maxControl      = 125
+	maxServerHeader = 10 // as it has no key
+)
+
+// A Header is what precedes the payload of a frame.
+type Header struct {
+	// Length is that of the payload, which is not negative.
+	Length int64
+	// Key is what the payload is masked with, if Masked.
+	Key  [4]byte
+	Kind Kind
+	// More says that further fragments follow. It is the opposite of the FIN bit.
+	More bool
+	// Compressed is the RSV1 bit, for the first frame of a compressed message.
+	Compressed bool
+	// Masked is true of a client's frames, and false of a server's.
+	Masked bool
+}
+
+// ParseHeader parses the header at the front of in into h, and returns its length,
+// or 0 if it is unfinished. It keeps no state and does not change in; h means
+// something only if n is positive. It refuses, with an [*Error], what is wrong
+// whichever side sent it and whatever came before.
+func ParseHeader(h *Header, in []byte) (n int, err error) {
+	if len(in) < 2 {
+		return 0, nil
+	}
+	h.Kind, h.Length = Kind(in[0]&kindBits), int64(in[1]&^maskedBit)
+	h.More, h.Compressed, h.Masked = in[0]&finalBit == 0, in[0]&compressedBit != 0, in[1]&maskedBit != 0
+	switch {
+	case in[0]&reservedBits != 0 || h.Compressed && !h.Kind.isMessage():
+		return 0, errReservedBit
+	case h.Kind > Pong || h.Kind > Binary && h.Kind < Close:
+		return 0, errOpcode
+	case h.Kind.isControl() && (h.More || h.Length > maxControl):
+		return 0, errControl
+	}
+	switch n = 2; h.Length {
+	case length16:
+		if n += 2; len(in) < n {
+			return 0, nil
+		}
+		if h.Length = int64(binary.BigEndian.Uint16(in[2:])); h.Length < length16 {
+			return 0, errLength
+		}
+	case length64:
+		if n += 8; len(in) < n {
+			return 0, nil
+		}
+		if h.Length = int64(binary.BigEndian.Uint64(in[2:])); h.Length <= math.MaxUint16 {
+			return 0, errLength // also with the top bit set
+		}
+	}
+	if !h.Masked {
+		h.Key = [4]byte{}
+		return n, nil
+	}
+	if len(in) < n+len(h.Key) {
+		return 0, nil
+	}
+	h.Key = [4]byte(in[n:])
+	return n + len(h.Key), nil
+}
+
+// Append appends h to p, in at most 14 bytes.
+func (h *Header) Append(p []byte) []byte {
+	first, second := byte(h.Kind), byte(0)
+	if !h.More {
+		first |= finalBit
+	}
+	if h.Compressed {
+		first |= compressedBit
+	}
+	if h.Masked {
+		second = maskedBit
+	}
+	switch {
+	case h.Length < length16:
+		p = append(p, first, second|byte(h.Length))
+	case h.Length <= math.MaxUint16:
+		p = binary.BigEndian.AppendUint16(append(p, first, second|length16), uint16(h.Length))
+	default:
+		p = binary.BigEndian.AppendUint64(append(p, first, second|length64), uint64(h.Length))
+	}
+	if h.Masked {
+		p = append(p, h.Key[:]...)
+	}
+	return p
+}
+
+// appendFrame appends a server's frame that is a whole message.
+func appendFrame(p []byte, kind Kind, compressed bool, payload []byte) []byte {
+	h := Header{Kind: kind, Compressed: compressed, Length: int64(len(payload))}
+	return append(h.Append(p), payload...)
+}

@@ -1,0 +1,97 @@
+package ws
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/eddy/eddy"
+	"github.com/eddy/eddy/http1"
+)
+
+// A Server holds the callbacks and settings of WebSocket connections. All are
+// optional, and none may be changed once it has served. The callbacks run on the
+// loops, on several at once, and must not block; those of one connection are serial.
+type Server struct {
+	// Open is called first, once the handshake's response is queued.
+	Open func(c *Conn)
+
+	// Message is called with each whole message, which is [Text] in valid UTF-8 or
+	// [Binary]. The bytes are lent: it may change them, but not keep them. It is
+	// held back like [eddy.Handler].Data: by congestion, Pause and [eddy.Await].
+	Message func(c *Conn, kind Kind, msg []byte)
+
+	// Pong is called with the lent payload of each pong. Those that answer the
+	// heartbeat are empty.
+	Pong func(c *Conn, payload []byte)
+
+	// Writable is called when a connection stops being congested: see
+	// [eddy.Conn.Congested].
+	Writable func(c *Conn)
+
+	// Drain is called when the engine begins to shut down, and should see to it that
+	// the connection closes soon. If it is nil, the peer is sent [GoingAway], and the
+	// messages that it sends until it answers are still delivered.
+	Drain func(c *Conn)
+
+	// Closed is called once for every upgrade, last. The error is nil after a close
+	// handshake, whose code [Conn.CloseStatus] tells. Otherwise it is an [*Error] for
+	// a violation, [io.ErrUnexpectedEOF] if the peer left without a close frame,
+	// [eddy.ErrIdleTimeout] if it did not answer the heartbeat, [ErrCloseTimeout], or
+	// another reason of the engine's.
+	Closed func(c *Conn, err error)
+
+	// CheckOrigin says whether a request may connect, and must not answer it. If not,
+	// the client gets 403. The default is [SameOrigin].
+	CheckOrigin func(r *http1.Request) bool
+
+	// Protocols are the subprotocols that the server speaks, best first. A client
+	// that offers none of them connects without one: see [Conn.Protocol].
+	Protocols []string
+
+	// Compress accepts permessage-deflate from the clients that offer it. Each
+	// message is compressed on its own, so a connection holds no window.
+	Compress bool
+
+	// MaxMessage is the largest message that a peer may send, after inflation. A larger
+	// one closes the connection with [TooLarge]. The default is 16 MiB, or what fits
+	// [eddy.Limits].MaxInput if that is less. Setting it, to at most 1 GiB, raises
+	// MaxInput as needed.
+	MaxMessage int
+
+	// Heartbeat is how often a connection is looked at. A peer that has been silent
+	// since the last look is pinged, and dropped if it is still silent at the next.
+	// It gets longer if much output is ahead of the ping, and is never dropped while
+	// reading is paused. The default is 30 s; negative turns it off.
+	Heartbeat time.Duration
+
+	// CloseTimeout is how long a peer has to answer a close frame, from when that is
+	// handed to the kernel. The default is 5 s; negative means no limit.
+	CloseTimeout time.Duration
+}
+
+func (s *Server) maxMessage() int {
+	if s.MaxMessage <= 0 {
+		return 16 << 20
+	}
+	return min(s.MaxMessage, 1<<30)
+}
+
+func (s *Server) heartbeat() time.Duration { return cmp.Or(s.Heartbeat, 30*time.Second) }
+
+func (s *Server) closeTimeout() time.Duration { return cmp.Or(s.CloseTimeout, 5*time.Second) }
+
+// handler serves every upgraded connection, whichever its Server.
+var handler = eddy.Handler{
+	Data:     func(ec *eddy.Conn, in []byte) int { return from(ec).data(in) },
+	EOF:      func(ec *eddy.Conn) { from(ec).eof() },
+	Writable: func(ec *eddy.Conn) { from(ec).writable() },
+	Drain:    func(ec *eddy.Conn) { from(ec).drain() },
+	Closed: func(ec *eddy.Conn, err error) {
+		// There is none if a callback of http1 panicked in the middle of the upgrade.
+		if c, ok := ec.State().(*Conn); ok {
+			c.closed(err)
+		}
+	},
+}
+
+func from(ec *eddy.Conn) *Conn { return ec.State().(*Conn) }
