@@ -1,0 +1,237 @@
+package resp
+
+import (
+	"bytes"
+	"math"
+)
+
+// The limits of Redis 7.0.
+const (
+	maxLine        = 64 << 10
+	defaultMaxArgs = math.MaxInt32
+	defaultMaxBulk = 512 << 20
+
+	maxUnauthenticatedArgs = 10
+	maxUnauthenticatedBulk = 16 << 10
+)
+
+// Limits bound a command in array form. The zero value gives the limits of Redis.
+// An inline command is bounded by its line, which may have 64 KiB.
+type Limits struct {
+	// MaxArgs is the most arguments, counting the name. The default is 2³¹-1.
+	MaxArgs int
+	// MaxBulk is the most bytes in one argument. The default is 512 MiB.
+	MaxBulk int
+	// Unauthenticated also applies the limits that Redis sets for a client that has
+	// yet to give its password, with their own errors: 10 arguments of 16 KiB.
+	Unauthenticated bool
+}
+
+func orDefault(limit, fallback int) int {
+	if limit > 0 {
+		return limit
+	}
+	return fallback
+}
+
+// A Parser reads one stream of commands. It holds only a few numbers, never input
+// or arguments. The zero value is ready, for one goroutine at a time.
+type Parser struct {
+	// Limits may be changed between commands.
+	Limits Limits
+	// Strict is for stored commands. It refuses what Redis forgives: inline commands,
+	// empty and null arrays, and other bytes in place of CR LF. It reports input as
+	// unfinished only if more bytes could make it a command.
+	Strict bool
+
+	started bool // a command has been returned
+	progress
+}
+
+// progress is how far an unfinished command has been checked.
+type progress struct {
+	next     int // offset of the first argument that is not whole
+	left     int // arguments from there on
+	searched int // no line ends between the start of the last one and this offset
+	need     int
+}
+
+// Parse reads the command at the front of in, and returns its arguments, name first,
+// and its length. The arguments point into in, and are put into table, which is
+// overwritten and grown if need be. Quotes in an inline command are undone in place,
+// which changes in[:n].
+//
+// If n is 0 and err is nil, the command is unfinished. The next call must get the
+// same bytes and more, wherever they are in memory, and goes on where this one
+// stopped. A blank line or an empty or null array has a length but no arguments, and
+// gets no reply. The error is a [*ProtocolError] or [ErrHTTP].
+func (p *Parser) Parse(in []byte, table [][]byte) (args [][]byte, n int, err error) {
+	args = table[:0]
+	switch {
+	case len(in) == 0 || len(in) < p.need:
+		return args, 0, nil
+	case in[0] == '*':
+		args, n, err = p.array(in, args)
+	case p.Strict:
+		err = unexpected('*', in, 0)
+	default:
+		args, n, err = p.inline(in, args)
+	}
+	if n == 0 && err == nil {
+		return args[:0], 0, nil
+	}
+	p.progress = progress{}
+	if err == nil && len(args) > 0 {
+		if p.started = true; isHTTPWord(args[0]) && !p.Strict {
+			err = ErrHTTP
+		}
+	}
+	if err != nil {
+		return args[:0], 0, err
+	}
+	return args, n, nil
+}
+
+// Need returns a length that the unfinished command is known to reach, or 0. It
+// comes from the peer: compare it with a limit before making room.
+func (p *Parser) Need() int { return p.need }
+
+// Reset forgets the stream, and keeps the settings.
+func (p *Parser) Reset() { p.started, p.progress = false, progress{} }
+
+// array reads a command that came in pieces twice in all: piece by piece to find its
+// end, and then whole for the arguments. So nothing but offsets is kept meanwhile.
+func (p *Parser) array(in []byte, args [][]byte) ([][]byte, int, error) {
+	if p.left > 0 {
+		if _, n, err := p.arguments(in, p.next, p.left, nil, false); n == 0 {
+			return args, 0, err
+		}
+		p.progress = progress{}
+	}
+	short, next := shortLength(in, 0)
+	count := int64(short)
+	if next == 0 {
+		var err error
+		if count, next, err = p.header(in, 0, &arrayHeader); next == 0 {
+			return args, 0, err
+		}
+	}
+	switch {
+	case count > int64(orDefault(p.Limits.MaxArgs, defaultMaxArgs)) || count <= 0 && p.Strict:
+		return args, 0, malformed(0, arrayHeader.invalid)
+	case count > maxUnauthenticatedArgs && p.Limits.Unauthenticated:
+		return args, 0, malformed(0, "unauthenticated multibulk length")
+	case count <= 0:
+		return args, next, nil
+	}
+	return p.arguments(in, next, int(count), args, true)
+}
+
+// arguments checks the left bulk strings that start at in[at], and returns their end.
+func (p *Parser) arguments(in []byte, at, left int, args [][]byte, collect bool) ([][]byte, int, error) {
+	maxBulk := int64(orDefault(p.Limits.MaxBulk, defaultMaxBulk))
+	for ; left > 0 && at < len(in); left-- {
+		short, start := shortLength(in, at)
+		size := int64(short)
+		if start == 0 || in[at] != '$' {
+			var err error
+			if size, start, err = p.header(in, at, &bulkHeader); err != nil {
+				return args, 0, err
+			} else if start == 0 {
+				break
+			}
+		}
+		if size < 0 || size > maxBulk {
+			return args, 0, malformed(at, bulkHeader.invalid)
+		}
+		if size > maxUnauthenticatedBulk && p.Limits.Unauthenticated {
+			return args, 0, malformed(at, "unauthenticated bulk length")
+		}
+		end := endOf(start, size)
+		if p.Strict && !mayEndLine(in, end-2) {
+			return args, 0, malformed(end-2, noLineEnd)
+		}
+		if end > len(in) {
+			if p.need = end; p.Strict {
+				p.need = max(end-1, len(in)+1) // its CR is checked as soon as it comes
+			}
+			break
+		}
+		if collect {
+			args = append(args, in[start:end-2:end-2])
+		}
+		at = end
+	}
+	if left > 0 {
+		p.next, p.left = at, left
+		return args, 0, nil
+	}
+	return args, at, nil
+}
+
+const noLineEnd = "expected CR LF"
+
+// mayEndLine reports whether CR LF is at in[at], as far as in reaches.
+func mayEndLine(in []byte, at int) bool {
+	return at >= len(in) || in[at] == '\r' && (at+1 == len(in) || in[at+1] == '\n')
+}
+
+type headerKind struct {
+	mark            byte
+	invalid, tooBig string
+}
+
+var (
+	arrayHeader = headerKind{'*', "invalid multibulk length", "too big mbulk count string"}
+	bulkHeader  = headerKind{'$', "invalid bulk length", "too big bulk count string"}
+)
+
+// header reads any length line at in[at], and returns where the next line starts, or
+// 0. Like Redis it judges nothing until it has a CR and one more byte.
+func (p *Parser) header(in []byte, at int, kind *headerKind) (n int64, next int, err error) {
+	end, tooBig := findLineEnd(in, at, &p.searched, '\r')
+	whole := end >= 0 && end+1 < len(in)
+	switch {
+	case (whole || p.Strict) && in[at] != kind.mark:
+		return 0, 0, unexpected(kind.mark, in, at)
+	case p.Strict && !p.mayBeLength(in[at+1:], kind):
+		return 0, 0, malformed(at, kind.invalid)
+	case tooBig:
+		return 0, 0, malformed(at, kind.tooBig)
+	case !whole:
+		return 0, 0, nil
+	}
+	n, ok := ParseInt(in[at+1 : end])
+	if !ok {
+		return 0, 0, malformed(at, kind.invalid)
+	}
+	return n, end + 2, nil
+}
+
+// mayBeLength reports whether text starts with a length within the limits and CR LF,
+// as far as it reaches.
+func (p *Parser) mayBeLength(text []byte, kind *headerKind) bool {
+	digits, _, _ := bytes.Cut(text, []byte{'\r'})
+	least, most := 0, orDefault(p.Limits.MaxBulk, defaultMaxBulk)
+	if kind == &arrayHeader {
+		least, most = 1, orDefault(p.Limits.MaxArgs, defaultMaxArgs)
+	}
+	n, ok := ParseInt(digits)
+	return len(text) == 0 || ok && n >= int64(least) && n <= int64(most) && mayEndLine(text, len(digits))
+}
+
+// findLineEnd returns the offset of mark in the line that starts at in[at], or -1.
+// It keeps in searched how far it has looked.
+func findLineEnd(in []byte, at int, searched *int, mark byte) (end int, tooBig bool) {
+	from, to := max(at, *searched), at+min(len(in)-at, maxLine+1)
+	if i := bytes.IndexByte(in[from:to], mark); i >= 0 {
+		*searched = from + i
+		return from + i, false
+	}
+	*searched = to
+	return -1, to-at > maxLine
+}
+
+func unexpected(want byte, in []byte, at int) error {
+	return malformed(at, "expected '"+string(want)+"', got '"+string(in[at:at+1])+"'")
+}

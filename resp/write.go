@@ -1,0 +1,160 @@
+package resp
+
+import "slices"
+
+// writing returns the batch that a write goes to. It must be followed by wrote.
+func (c *Conn) writing() *batch {
+	if c.batch != nil {
+		return c.batch
+	}
+	return c.beginDirect()
+}
+
+func (c *Conn) beginDirect() *batch {
+	b := c.beginBatch()
+	b.direct = true
+	return b
+}
+
+// wrote takes b.out with a write appended.
+func (c *Conn) wrote(b *batch, out []byte) {
+	if b.out = out; len(out) >= b.room || b.direct {
+		c.checkWritten(b)
+	}
+}
+
+func (c *Conn) checkWritten(b *batch) {
+	if !b.closed && int64(len(b.out))+b.shared-batchBytes > int64(c.server.MaxReply) {
+		c.CloseWithError(ErrReplyTooLarge)
+		b.kept = b.whole
+	}
+	if b.closed {
+		b.out, b.inserts = b.out[:b.kept.out], slices.Delete(b.inserts, b.kept.inserts, len(b.inserts))
+	}
+	if b.direct {
+		c.endBatch(b)
+		c.leaveBatch(b)
+	}
+}
+
+// Write adds a copy of replies that are already encoded.
+//
+// Like all the Write methods it cannot fail: a connection that cannot take a reply is
+// closed. Outside a batch, as for a message to a subscriber, each call goes straight
+// to the engine, and one that passes [eddy.Limits].MaxOutput resets the connection.
+func (c *Conn) Write(encoded []byte) {
+	b := c.writing()
+	c.wrote(b, append(b.out, encoded...))
+}
+
+// WriteString is Write for a string.
+func (c *Conn) WriteString(encoded string) {
+	b := c.writing()
+	c.wrote(b, append(b.out, encoded...))
+}
+
+// WriteOK writes the simple string OK.
+func (c *Conn) WriteOK() {
+	b := c.writing()
+	c.wrote(b, append(b.out, "+OK\r\n"...))
+}
+
+// WriteSimple writes a simple string: see [AppendSimple].
+func (c *Conn) WriteSimple(text string) {
+	b := c.writing()
+	c.wrote(b, AppendSimple(b.out, text))
+}
+
+// WriteError writes an error, whose text starts with a code: see [AppendError].
+func (c *Conn) WriteError(text string) {
+	b := c.writing()
+	c.wrote(b, AppendError(b.out, text))
+}
+
+// WriteInt writes an integer.
+func (c *Conn) WriteInt(n int64) {
+	b := c.writing()
+	c.wrote(b, AppendInt(b.out, n))
+}
+
+// WriteBulk writes a copy of data as a bulk string.
+func (c *Conn) WriteBulk(data []byte) {
+	b := c.writing()
+	c.wrote(b, AppendBulk(b.out, data))
+}
+
+// WriteBulkString is WriteBulk for a string.
+func (c *Conn) WriteBulkString(data string) {
+	b := c.writing()
+	c.wrote(b, AppendBulk(b.out, data))
+}
+
+// WriteBulkShared is WriteBulk without the copy, if data is large. Nobody may ever
+// change those bytes again: see [eddy.Conn.WriteShared].
+func (c *Conn) WriteBulkShared(data []byte) {
+	if len(data) < minShared {
+		c.WriteBulk(data)
+		return
+	}
+	b := c.writing()
+	out := appendNumber(b.out, '$', int64(len(data)))
+	b.inserts = append(b.inserts, insert{at: len(out), shared: data})
+	b.shared += int64(len(data))
+	b.room = max(b.room-len(data), 0)
+	c.wrote(b, append(out, '\r', '\n'))
+}
+
+// WriteArray writes the header of an array, which n values must follow.
+func (c *Conn) WriteArray(n int) {
+	b := c.writing()
+	c.wrote(b, AppendArray(b.out, n))
+}
+
+// WriteNull writes the reply for a missing string.
+func (c *Conn) WriteNull() {
+	b := c.writing()
+	c.wrote(b, c.version.AppendNull(b.out))
+}
+
+// WriteNullArray writes the reply for a missing array.
+func (c *Conn) WriteNullArray() {
+	b := c.writing()
+	c.wrote(b, c.version.AppendNullArray(b.out))
+}
+
+// WriteMap writes the header of a map: see [Version.AppendMap].
+func (c *Conn) WriteMap(pairs int) {
+	b := c.writing()
+	c.wrote(b, c.version.AppendMap(b.out, pairs))
+}
+
+// WriteSet writes the header of a set, which n values must follow.
+func (c *Conn) WriteSet(n int) {
+	b := c.writing()
+	c.wrote(b, c.version.AppendSet(b.out, n))
+}
+
+// WritePush writes the header of a message that answers no command, which n values
+// must follow.
+func (c *Conn) WritePush(n int) {
+	b := c.writing()
+	c.wrote(b, c.version.AppendPush(b.out, n))
+}
+
+// WriteBool writes true or false: see [Version.AppendBool].
+func (c *Conn) WriteBool(value bool) {
+	b := c.writing()
+	c.wrote(b, c.version.AppendBool(b.out, value))
+}
+
+// WriteDouble writes f: see [Version.AppendDouble].
+func (c *Conn) WriteDouble(f float64) {
+	b := c.writing()
+	c.wrote(b, c.version.AppendDouble(b.out, f))
+}
+
+// WriteVerbatim writes text to be shown unquoted: see [Version.AppendVerbatim].
+func (c *Conn) WriteVerbatim(text string) {
+	b := c.writing()
+	c.wrote(b, c.version.AppendVerbatim(b.out, text))
+}
