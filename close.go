@@ -201,6 +201,7 @@ func (c *Conn) markEnded(reason error) {
 	c.gate.word.Or(gateNoSends | gateNoRequests)
 	c.wakeSenders()
 	l.timers.Stop(&c.timer)
+	c.countPaused(false)
 	l.stats.QueuedBytes -= int64(c.out.Len())
 	c.out.Abandon(&l.pool)
 	c.in.Abandon(&l.pool)
@@ -233,8 +234,11 @@ func (c *Conn) finish() {
 		}
 	}
 	l.stats.Conns--
-	if reason != nil && !c.has(settingUp) {
-		l.stats.Failed++
+	if !c.has(dialled) {
+		l.clients.Add(-1)
+	}
+	if !c.has(settingUp) {
+		l.stats.countClose(reason)
 	}
 	c.callClosed(reason)
 }

@@ -43,9 +43,19 @@ type Config struct {
 	MaxWorkQueue int
 	// Limits are the limits of every connection, unless overridden.
 	Limits Limits
-	// Grace is how long [Engine.Serve] lets a drain take. The default is 10 s.
+	// DrainSpread spreads the calls of Drain evenly over this long, so that the
+	// clients do not all reconnect at once. Dialled connections come last, as the
+	// others may need them. By default all are drained at once.
+	DrainSpread time.Duration
+	// Grace is how long [Engine.Serve] lets a drain take, beyond DrainSpread. The
+	// default is 10 s.
 	Grace time.Duration
-	// Logger receives panics and accept errors. The default is [slog.Default].
+	// StuckAfter is how long a callback may hold up its loop before its connection
+	// and stack are logged, at most once a minute for each loop. It is noticed up to
+	// a quarter later. The default is 1 s; negative turns the warning off.
+	StuckAfter time.Duration
+	// Logger receives panics, accept errors and stuck loops. The default is
+	// [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -57,6 +67,7 @@ func (cfg Config) withDefaults() (Config, error) {
 		notNegative("MaxConns", cfg.MaxConns), notNegative("BufferBudget", cfg.BufferBudget),
 		notNegative("MaxHandshakes", cfg.MaxHandshakes), notNegative("MaxWorkers", cfg.MaxWorkers),
 		notNegative("MaxWorkQueue", cfg.MaxWorkQueue), notNegative("Grace", cfg.Grace),
+		notNegative("DrainSpread", cfg.DrainSpread),
 	); err != nil {
 		return cfg, err
 	}
@@ -70,6 +81,7 @@ func (cfg Config) withDefaults() (Config, error) {
 	cfg.MaxConns = cmp.Or(cfg.MaxConns, descriptors-reserve)
 	cfg.BufferBudget = cmp.Or(cfg.BufferBudget, 1<<30)
 	cfg.Grace = cmp.Or(cfg.Grace, 10*time.Second)
+	cfg.StuckAfter = cmp.Or(cfg.StuckAfter, time.Second)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	var err error
 	cfg.Limits, err = cfg.Limits.over(&defaultLimits)

@@ -72,6 +72,7 @@ const (
 	receiving flags = 1 << iota // the driver is reading, or waiting until it can
 	paused                      // by the handler
 	held                        // by a relay or the set-up
+	throttled                   // counted in Stats.Paused
 	awaiting
 	cancelOnEOF
 	expecting   // the rest of a message
@@ -91,6 +92,8 @@ const (
 	flushAwaited // by AfterFlush
 	watching     // the timer is looking out for a stalled or vanished peer
 	backlogged   // output was waiting when it last looked
+
+	dialled
 
 	// Layers, each with its part of rareState.
 	settingUp
@@ -141,6 +144,7 @@ func (c *Conn) attach(s sock.Socket) {
 	if conn, ok := s.Object.(net.Conn); ok && !c.peer.IsValid() {
 		c.needRare().remote = conn.RemoteAddr()
 	}
+	c.loop.clients.Add(1)
 	token, err := c.loop.driver.Attach(s)
 	if err != nil {
 		c.markEnded(err)

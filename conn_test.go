@@ -182,31 +182,3 @@ func TestSetHandlerPassesOnLeftoverInputOnce(t *testing.T) {
 		et.Must(t, et.Receive(t, closed))
 	})
 }
-
-func TestStatsCountTrafficAndEndings(t *testing.T) {
-	h := eddy.Handler{Open: say("hi")}
-	eachFixture(t, eddy.Config{Loops: 2}, h, func(t *testing.T, f *fixture) {
-		var conns []*eddy.Conn
-		for range 4 {
-			client, c := f.connect()
-			client.Expect("hi")
-			client.Ping("12345")
-			conns = append(conns, c)
-		}
-		et.Eventually(t, "the last send", func() bool { return f.Stats().BytesWritten == 28 })
-		for _, l := range f.Loops() {
-			expectEqual(t, "a loop's Stats", l.Stats(), eddy.Stats{Conns: 2, Opened: 2, BytesRead: 10, BytesWritten: 14})
-		}
-		f.on(conns[0], conns[0].Abort)
-		want := eddy.Stats{Conns: 3, Opened: 4, Failed: 1, BytesRead: 20, BytesWritten: 28}
-		et.Eventually(t, "the abort", func() bool { return f.Stats() == want })
-
-		f.on(conns[1], func() { _, _ = conns[1].Write(bulk()) })
-		et.Eventually(t, "every byte to be queued or written", func() bool {
-			s := f.Stats()
-			return s.QueuedBytes > 0 && s.BufferBytes >= s.QueuedBytes && uint64(s.QueuedBytes)+s.BytesWritten == 28+bulkSize
-		})
-		holdLoop(t, conns[1].Loop())
-		expectEqual(t, "Conns, read while a callback blocks", f.Stats().Conns, 3)
-	})
-}

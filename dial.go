@@ -69,8 +69,10 @@ func (e *Engine) Dial(ctx context.Context, addr string, h Handler, opts *DialOpt
 //
 // Unless Dial returns an error, done is called exactly once, as a later callback:
 // with the new connection, just before its Open, or with the reason for failure.
-// After shutdown has begun Dial returns [ErrShutdown], and a dial under way gets
-// one more second.
+//
+// Dialling goes on during a drain for as long as the engine has connections that it
+// did not dial, whose requests may need it. After that Dial returns [ErrShutdown],
+// and a dial under way gets up to one more second.
 func (l *Loop) Dial(ctx context.Context, addr string, h Handler, opts *DialOptions, done func(*Conn, error)) error {
 	d, err := l.newDial(addr, h, opts, done)
 	if err == nil {
@@ -138,7 +140,19 @@ func (l *Loop) newDial(addr string, h Handler, opts *DialOptions, done func(*Con
 	if d.limits, err = d.opts.Limits.over(&l.engine.config.Limits); err != nil {
 		return nil, err
 	}
-	return d, l.admitRequested()
+	return d, l.admitDial()
+}
+
+func (l *Loop) admitDial() error {
+	e := l.engine
+	if err := e.hold(); err != nil && (!e.hasClients() || !e.holdUnlessStopping()) {
+		return err
+	}
+	defer e.release()
+	if !l.admit() {
+		return ErrTooManyConns
+	}
+	return nil
 }
 
 // control turns a panic of the Control hook, which may be on the loop or on a
@@ -164,7 +178,7 @@ func (d *dial) start(ctx context.Context) {
 	case ctx.Err() != nil:
 		d.fail(ctx.Err())
 		return
-	case l.draining || l.forcing:
+	case l.forcing || l.draining && !l.engine.hasClients():
 		d.fail(ErrShutdown)
 		return
 	case ctx.Done() != nil:
@@ -263,6 +277,7 @@ func (d *dial) connected(local netip.AddrPort, err error) {
 		c = l.newConn(handler, limits, new(unboundAddr()), netip.AddrPort{})
 		c.needRare().remote = &net.UnixAddr{Net: "unix", Name: d.target.Path}
 	}
+	c.flags |= dialled
 	c.register(d.token)
 	if d.opts.TLS == nil {
 		d.succeed(c)

@@ -104,6 +104,9 @@ func (e *Engine) start() error {
 	return failure
 }
 
+// Config returns the settings in force, with the defaults filled in.
+func (e *Engine) Config() Config { return e.config }
+
 // Loops returns the engine's loops, in order of [Loop.Index].
 func (e *Engine) Loops() []*Loop { return slices.Clone(e.loops) }
 
@@ -133,6 +136,20 @@ func (e *Engine) hold() error {
 	}
 	e.holds.Add(1)
 	return nil
+}
+
+// holdUnlessStopping is hold for a drain that is still under way.
+func (e *Engine) holdUnlessStopping() bool {
+	for n := e.holds.Load(); n > 0; n = e.holds.Load() {
+		if e.holds.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}
+
+func (e *Engine) hasClients() bool {
+	return slices.ContainsFunc(e.loops, func(l *Loop) bool { return l.clients.Load() > 0 })
 }
 
 func (e *Engine) release() {
@@ -169,11 +186,13 @@ func (l *Loop) dismiss() {
 	l.engine.release()
 }
 
+// goldenRatio is the fraction of 2^64 whose multiples lie most evenly.
+const goldenRatio = 0x9e3779b97f4a7c15
+
 // leastLoaded returns a loop with the fewest connections. Ties are broken by a
 // hash, as taking turns would fall in step with clients that keep every nth
 // connection.
 func (e *Engine) leastLoaded() *Loop {
-	const goldenRatio = 0x9e3779b97f4a7c15
 	hash := e.lastID.Load() * goldenRatio
 	hash = (hash ^ hash>>32) * goldenRatio
 	first := int(hash >> 32 * uint64(len(e.loops)) >> 32)

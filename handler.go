@@ -36,8 +36,9 @@ type Handler struct {
 	// [Conn.Congested].
 	Writable func(c *Conn)
 
-	// Drain is called when the engine begins to shut down. It should see to it
-	// that the connection closes soon. If Drain is nil, Close is called.
+	// Drain is called when the engine begins to shut down, or at the connection's
+	// turn in [Config].DrainSpread. It should see to it that the connection closes
+	// soon. If Drain is nil, Close is called.
 	Drain func(c *Conn)
 
 	// Closed is called once for every Open, last. The reason is nil if either
@@ -53,12 +54,14 @@ var errGoexit = errors.New("a callback called runtime.Goexit")
 func (c *Conn) call(f func(*Conn)) {
 	if f != nil {
 		defer c.containPanic()
+		c.enter()
 		f(c)
 	}
 }
 
 func (c *Conn) callData(in []byte) int {
 	defer c.containPanic()
+	c.enter()
 	n := c.handler.Data(c, in[:len(in):len(in)])
 	if n < 0 || n > len(in) {
 		panic(fmt.Sprintf("Data returned %d when offered %d bytes", n, len(in)))
@@ -69,7 +72,17 @@ func (c *Conn) callData(in []byte) int {
 func (c *Conn) callClosed(reason error) {
 	if c.handler.Closed != nil {
 		defer c.containPanic()
+		c.enter()
 		c.handler.Closed(c, reason)
+	}
+}
+
+// enter tells the watchdog whose callback is about to run.
+func (c *Conn) enter() {
+	if c.has(settingUp) {
+		c.loop.watchdog.blame(nil) // a PROXY header may yet change its address
+	} else {
+		c.loop.watchdog.blame(c)
 	}
 }
 
@@ -87,6 +100,7 @@ func (l *Loop) call(f func(*Loop)) (err error) {
 			err = l.reportPanic(value, debug.Stack())
 		}
 	}()
+	l.watchdog.blame(nil)
 	f(l)
 	return nil
 }

@@ -83,6 +83,7 @@ func (c *Conn) updateReceiving() {
 		return
 	}
 	want := c.wantsInput()
+	c.countPaused(!want)
 	if want == c.has(receiving) {
 		if !want {
 			c.watch()
@@ -201,6 +202,7 @@ func (c *Conn) inputWaits() bool {
 
 func (c *Conn) inputEnded(err error) {
 	c.flags = c.flags&^receiving | peerClosed
+	c.countPaused(false)
 	switch {
 	case c.relayBroken(): // the kernel reports a failure once, and then a clean end
 		c.broke(c.rare.relay.failure)

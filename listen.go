@@ -143,6 +143,7 @@ func (ln *Listener) resume(l *Loop) {
 
 func (ln *Listener) accepted(s sock.Socket) {
 	ln.backoff = 0
+	ln.loop.stats.Accepted++
 	if !ln.trusts(s) {
 		s.Discard()
 		ln.handshakeFailed(ln.loop, net.TCPAddrFromAddrPort(s.Peer), errUntrustedProxy)

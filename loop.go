@@ -32,6 +32,7 @@ type Loop struct {
 	dialling  list.List // of *dial
 	timers    *wheel.Wheel[expirer]
 	alarm     alarm
+	drainedAt time.Duration // when the drain began
 	pool      buffer.Pool
 	leased    int // of the engine's budget
 
@@ -63,9 +64,12 @@ type Loop struct {
 	_           [64]byte // keeps their writes off the cache lines above
 	inbox       inbox
 	load        atomic.Int64 // connections here or on their way
+	clients     atomic.Int64 // connections here that were not dialled
 	unopened    unopened
+	watchdog    watchdog
 	publishMu   sync.Mutex
 	publicStats Stats
+	lag         recentMax // under publishMu
 }
 
 func newLoop(e *Engine, index int) *Loop {
@@ -130,6 +134,8 @@ func (l *Loop) run(opened chan<- error) {
 	}
 	l.startAlarm()
 	defer l.alarm.timer.Stop()
+	l.watchdog.start(l)
+	defer l.watchdog.stop()
 	err = errGoexit
 	defer func() { l.close(err) }()
 	for !l.stopped {
@@ -199,6 +205,7 @@ func (l *Loop) awaken() {
 	l.polling = false
 	l.inbox.sleeping.Store(false)
 	l.turnTime = l.engine.clock.elapsed()
+	l.watchdog.beginTurn(l.turnTime)
 }
 
 func (l *Loop) runBeforeFlush() {

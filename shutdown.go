@@ -9,21 +9,15 @@ import (
 	"time"
 )
 
-const (
-	// firstWordTime is how long after its accept a silent connection is spared
-	// by a shutdown: its first request is probably on the way.
-	firstWordTime = time.Second
-
-	// stuckTime is how long a forced shutdown waits without any progress.
-	stuckTime = 5 * time.Second
-)
+// stuckTime is how long a forced shutdown waits without any progress.
+const stuckTime = 5 * time.Second
 
 var errLoopStuck = errors.New("a callback or slow work has not returned and is still running")
 
 // Serve waits until ctx ends or the engine fails, and then shuts it down,
-// allowing [Config].Grace for the drain. It also returns when a call of
-// [Engine.Shutdown] has finished. The result is the error that made the engine
-// fail, or else that of the shutdown.
+// allowing [Config].DrainSpread and Grace for the drain. It also returns when a
+// call of [Engine.Shutdown] has finished. The result is the error that made the
+// engine fail, or else that of the shutdown.
 func (e *Engine) Serve(ctx context.Context) error {
 	var err error
 	select {
@@ -42,7 +36,7 @@ func (e *Engine) Serve(ctx context.Context) error {
 }
 
 func (e *Engine) shutdownWithGrace(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), e.config.Grace)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), later(e.config.DrainSpread, e.config.Grace))
 	defer cancel()
 	return e.Shutdown(ctx)
 }
@@ -121,18 +115,6 @@ func (e *Engine) fail(err error) {
 	e.beginShutdown()
 }
 
-// Draining reports whether the engine has begun to shut down. Drain comes late to a
-// connection that is new or in [Await]; with this its reply can say that it is the last.
-func (l *Loop) Draining() bool { return l.draining }
-
-func (l *Loop) drain() {
-	l.draining = true
-	l.After(firstWordTime, (*Loop).cancelDials)
-	for c := range l.allConns {
-		c.schedule()
-	}
-}
-
 func (l *Loop) force() {
 	l.forcing = true
 	l.cancelDials()
@@ -144,24 +126,5 @@ func (l *Loop) force() {
 func (c *Conn) force() {
 	if !c.has(ended) && !c.cutClose(ErrShutdown) {
 		c.loop.engine.forced.Add(1)
-	}
-}
-
-// drainIfDue tells the handler, once, that the engine is shutting down.
-func (c *Conn) drainIfDue() {
-	if !c.loop.draining || c.has(drained|closing|awaiting) {
-		return
-	}
-	if !c.has(answered) {
-		if until := c.openedAt + firstWordTime; c.loop.now() < until {
-			c.checkBy(until)
-			return
-		}
-	}
-	c.flags |= drained
-	if c.handler.Drain == nil {
-		c.CloseWithError(nil)
-	} else {
-		c.call(c.handler.Drain)
 	}
 }

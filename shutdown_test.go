@@ -97,7 +97,7 @@ func TestDrainIsCalledOncePerHandlerAndMayFinishLater(t *testing.T) {
 		client.Ping("still served")
 		f.on(c, func() {
 			expectEqual(t, "Draining", c.Loop().Draining(), true)
-			expectIs(t, "Loop.Dial", c.Loop().Dial(t.Context(), f.addr, h, nil, nil), eddy.ErrShutdown)
+			expectEqual(t, "the connection's Draining", c.Draining(), true)
 		})
 		client.Ping("!")
 		client.Expect("bye")

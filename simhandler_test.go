@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -267,13 +268,14 @@ func (m *simConn) dial() {
 		for far := r.upstream.Accept(); far != nil; far = r.upstream.Accept() {
 			r.addPeer(far, far.RemoteAddr().String())
 		}
-		dialled := r.newModel(c, c.LocalAddr().String())
-		dialled.fuel /= 4
-		dialled.enter("dial succeeds", 0)()
+		outgoing := r.newModel(c, c.LocalAddr().String())
+		outgoing.fuel /= 4
+		outgoing.enter("dial succeeds", 0)()
 	})
 	if err == nil {
 		r.owed++
 	}
-	m.check(err != nil || r.shutdownAt == simNever, "Dial during shutdown was accepted")
+	hasClients := slices.ContainsFunc(r.conns, func(m *simConn) bool { return !m.closed && !m.has(dialled) })
+	m.check(errors.Is(err, ErrShutdown) == (r.shutdownAt != simNever && !hasClients), "Dial with clients %v: %v", hasClients, err)
 	m.check(err == nil || errors.Is(err, ErrTooManyConns) || errors.Is(err, ErrShutdown), "Dial: %v", err)
 }

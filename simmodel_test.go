@@ -196,7 +196,7 @@ func (m *simConn) checkTimesAtRest() {
 		return
 	}
 	m.check(m.deadline >= past, "open after its deadline")
-	m.check(m.drained || max(r.shutdownAt, m.openedAt+time.Second) >= past, "not drained")
+	m.check(m.drained || max(later(r.shutdownAt, r.config.DrainSpread), r.shutdownAt, m.openedAt+time.Second) >= past, "not drained")
 	if lim.IdleTimeout > 0 {
 		m.check(max(m.stirredAt, m.peer.arrivedAt)+lim.IdleTimeout*5/4 >= past, "open after IdleTimeout")
 	}
@@ -307,6 +307,11 @@ func (r *simRun) checkEnd() {
 	got := r.Stats()
 	r.seen["connection refused"] = int(got.Refused)
 	want.Refused, want.BytesRead, want.AcceptErrors = got.Refused, r.bytesRead, uint64(r.world.Injected(sim.Exhaustion))
+	closed := got.Closed
+	if failed := closed.Panic + closed.Limit + closed.Stalled + closed.Timeout + closed.Shutdown + closed.Aborted + closed.Broken + closed.Other; failed == want.Failed {
+		want.Closed = closed
+	}
+	want.Closed.Clean, want.Accepted, want.Lag = want.Opened-want.Failed, got.Accepted, got.Lag
 	if got != want || r.Engine.forced.Load() != forced {
 		r.failf("the stats end as %+v with %d forced, want %+v with %d", got, r.Engine.forced.Load(), want, forced)
 	}

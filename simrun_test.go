@@ -183,6 +183,9 @@ func (r *simRun) build(seed uint64) {
 	if r.tightBudget = r.oneIn(5); r.tightBudget {
 		cfg.BufferBudget = 4<<10 + 8*r.size()
 	}
+	if r.oneIn(4) {
+		cfg.DrainSpread = r.delay()
+	}
 	world := sim.New(sim.Config{Seed: seed, BufferBytes: r.bufferBytes, Faults: faults})
 	r.simEngine = newSimEngine(world, cfg, r.tap)
 	r.upstream = simMust(world.Listen(simAddr(simUpstreamPort)))

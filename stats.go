@@ -1,17 +1,42 @@
 package eddy
 
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"syscall"
+	"time"
+)
+
+// lagWindow is the least time for which Stats.Lag remembers a slow turn.
+const lagWindow = 30 * time.Second
+
 // Stats describes a loop or a whole engine, as of the end of each loop's last
 // turn. Reading them never waits for a callback.
 type Stats struct {
 	// Conns is the number of connections that are open or being set up now.
 	Conns int64
+	// Paused is how many of them are not being read, because of [Conn.Pause] or
+	// back-pressure.
+	Paused int64
 	// QueuedBytes is the output in their queues now.
 	QueuedBytes int64
 	// BufferBytes is the memory that their input and output buffers take now.
 	BufferBytes int64
+	// WorkRunning and WorkWaiting are the calls of [Await] and [Go] that have a worker
+	// now, and that wait for one. Loops share the workers, so only an engine has these.
+	WorkRunning, WorkWaiting int64
+	// Lag is how long an event may have waited for its loop: the longest turn of
+	// the last 30 to 60 seconds, counting one that has not ended.
+	Lag time.Duration
 
-	// Opened counts the connections that were ever opened.
+	// Accepted counts the connections that the listeners took, whatever became of them.
+	Accepted uint64
+	// Opened counts the connections that were ever opened, dialled and adopted ones too.
 	Opened uint64
+	// Closed counts those that have closed.
+	Closed CloseCounts
 	// Failed counts those that closed with an error.
 	Failed uint64
 	// Refused counts those turned away by [Config].MaxConns or [ListenOptions].Admit.
@@ -30,29 +55,101 @@ type Stats struct {
 	BytesRead, BytesWritten uint64
 }
 
+// CloseCounts sorts closed connections by the reason that [Handler].Closed got. One
+// that matches several fields counts in the first.
+type CloseCounts struct {
+	// Clean is for no error.
+	Clean uint64
+	// Panic is for [ErrPanic].
+	Panic uint64
+	// Limit is for [ErrInputFull], [ErrOutputFull] and [ErrBufferBudget].
+	Limit uint64
+	// Stalled is for [ErrStalled] and [ErrCloseTimeout]: the peer was not reading.
+	Stalled uint64
+	// Timeout is for the other timeouts and deadlines.
+	Timeout uint64
+	// Shutdown is for [ErrShutdown].
+	Shutdown uint64
+	// Aborted is for [ErrAborted].
+	Aborted uint64
+	// Broken is for the system's errors, such as a reset, and input that was cut short.
+	Broken uint64
+	// Other is for the rest, such as a protocol error given to [Conn.CloseWithError].
+	Other uint64
+}
+
+func (s *Stats) countClose(reason error) {
+	if reason == nil {
+		s.Closed.Clean++
+		return
+	}
+	s.Failed++
+	is := func(target error) bool { return errors.Is(reason, target) }
+	switch closed := &s.Closed; {
+	case is(ErrPanic):
+		closed.Panic++
+	case is(ErrInputFull), is(ErrOutputFull), is(ErrBufferBudget):
+		closed.Limit++
+	case is(ErrStalled), is(ErrCloseTimeout):
+		closed.Stalled++
+	case is(os.ErrDeadlineExceeded):
+		closed.Timeout++
+	case is(ErrShutdown):
+		closed.Shutdown++
+	case is(ErrAborted):
+		closed.Aborted++
+	case is(io.ErrUnexpectedEOF), errors.As(reason, new(syscall.Errno)), errors.As(reason, new(*net.OpError)):
+		closed.Broken++
+	default:
+		closed.Other++
+	}
+}
+
+func (c *Conn) countPaused(paused bool) {
+	if paused == c.has(throttled) {
+		return
+	}
+	if c.flags ^= throttled; paused {
+		c.loop.stats.Paused++
+	} else {
+		c.loop.stats.Paused--
+	}
+}
+
 // Stats returns the loop's statistics. Any goroutine may call it.
 func (l *Loop) Stats() Stats {
 	l.publishMu.Lock()
 	defer l.publishMu.Unlock()
-	return l.publicStats
+	s, now := l.publicStats, l.engine.clock.elapsed()
+	s.Lag = max(l.lag.at(now), l.watchdog.turnAge(now))
+	return s
 }
 
+// publishStats ends a turn.
 func (l *Loop) publishStats() {
 	l.stats.BufferBytes = int64(l.pool.InUse())
+	now := l.engine.clock.elapsed()
 	l.publishMu.Lock()
 	l.publicStats = l.stats
+	l.lag.add(now, l.watchdog.turnAge(now))
+	l.watchdog.endTurn()
 	l.publishMu.Unlock()
 }
 
-// Stats returns the sum of the loops' statistics.
+// Stats returns the sum of the loops' statistics, with the worst Lag.
 func (e *Engine) Stats() Stats {
-	var sum Stats
+	running, waiting := e.workers.Load()
+	sum := Stats{WorkRunning: int64(running), WorkWaiting: int64(waiting)}
 	for _, l := range e.loops {
 		s := l.Stats()
 		sum.Conns += s.Conns
+		sum.Paused += s.Paused
 		sum.QueuedBytes += s.QueuedBytes
 		sum.BufferBytes += s.BufferBytes
+		sum.Lag = max(sum.Lag, s.Lag)
+		sum.Accepted += s.Accepted
 		sum.Opened += s.Opened
+		sum.Closed.add(s.Closed)
 		sum.Failed += s.Failed
 		sum.Refused += s.Refused
 		sum.Handshakes += s.Handshakes
@@ -64,4 +161,38 @@ func (e *Engine) Stats() Stats {
 		sum.BytesWritten += s.BytesWritten
 	}
 	return sum
+}
+
+func (sum *CloseCounts) add(c CloseCounts) {
+	sum.Clean += c.Clean
+	sum.Panic += c.Panic
+	sum.Limit += c.Limit
+	sum.Stalled += c.Stalled
+	sum.Timeout += c.Timeout
+	sum.Shutdown += c.Shutdown
+	sum.Aborted += c.Aborted
+	sum.Broken += c.Broken
+	sum.Other += c.Other
+}
+
+// A recentMax is the largest value of this lagWindow and the one before. It needs
+// no timer to forget.
+type recentMax struct {
+	end               time.Duration // of the current window
+	current, previous time.Duration
+}
+
+func (r *recentMax) add(now, value time.Duration) {
+	if now >= r.end {
+		if r.previous = r.current; now >= r.end+lagWindow {
+			r.previous = 0
+		}
+		r.current, r.end = 0, now.Truncate(lagWindow)+lagWindow
+	}
+	r.current = max(r.current, value)
+}
+
+func (r *recentMax) at(now time.Duration) time.Duration {
+	r.add(now, 0)
+	return max(r.current, r.previous)
 }

@@ -79,7 +79,7 @@ func TestPeerThatNeverReadsIsResetAtTheCloseTimeout(t *testing.T) {
 		_ = c.SetWriteDeadline(time.Now().Add(50 * time.Millisecond))
 		_ = enginetest.Produce(c, 1, 1<<30)
 	}, nil))
-	enginetest.Eventually(t, "the close", func() bool { return s.Stats() == blocking.Stats{Opened: 1} })
+	enginetest.Eventually(t, "the close", func() bool { return s.Stats().Closed.Clean == 1 })
 	if runtime.GOOS == "linux" { // elsewhere the kernel may not say what is undelivered
 		client.ExpectReset()
 	}

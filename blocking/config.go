@@ -33,7 +33,11 @@ type Config struct {
 	// CloseTimeout is how long the peer has to take the last output after the
 	// handler has returned, before it is reset. The default is 30 s.
 	CloseTimeout time.Duration
-	// Grace is how long [Server.Serve] lets a drain take. The default is 10 s.
+	// DrainSpread spreads the ends of the handlers' contexts evenly over this long, so
+	// that the clients do not all reconnect at once. By default all end at once.
+	DrainSpread time.Duration
+	// Grace is how long [Server.Serve] lets a drain take, beyond DrainSpread. The
+	// default is 10 s.
 	Grace time.Duration
 	// Logger receives panics and accept errors. The default is [slog.Default].
 	Logger *slog.Logger
@@ -43,9 +47,9 @@ func (cfg Config) withDefaults() (Config, error) {
 	if cfg.AcceptLoops < 0 || cfg.AcceptLoops > maxAcceptLoops {
 		return cfg, fmt.Errorf("blocking: %d accept loops is out of range; use 1 to %d, or 0 for the default", cfg.AcceptLoops, maxAcceptLoops)
 	}
-	if cfg.MaxConns < 0 || cfg.MaxHandshakes < 0 || cfg.CloseTimeout < 0 || cfg.Grace < 0 {
-		return cfg, fmt.Errorf("blocking: MaxConns (%d), MaxHandshakes (%d), CloseTimeout (%v) and Grace (%v) cannot be negative; use 0 for the default",
-			cfg.MaxConns, cfg.MaxHandshakes, cfg.CloseTimeout, cfg.Grace)
+	if cfg.MaxConns < 0 || cfg.MaxHandshakes < 0 || cfg.CloseTimeout < 0 || cfg.DrainSpread < 0 || cfg.Grace < 0 {
+		return cfg, fmt.Errorf("blocking: MaxConns (%d), MaxHandshakes (%d), CloseTimeout (%v), DrainSpread (%v) and Grace (%v) cannot be negative; use 0 for the default",
+			cfg.MaxConns, cfg.MaxHandshakes, cfg.CloseTimeout, cfg.DrainSpread, cfg.Grace)
 	}
 	cfg.AcceptLoops = cmp.Or(cfg.AcceptLoops, min(runtime.GOMAXPROCS(0), defaultAcceptLoops))
 	descriptors := sock.DescriptorLimit()

@@ -24,8 +24,10 @@ type conn struct {
 
 	top     net.Conn      // what the handler gets; for the connection's goroutine alone
 	release func()        // from the admission hook, likewise
+	opened  bool          // the handler was called, likewise
 	place   *list.Element // in the server's settingUp, under its lock
 	evicted bool          // likewise
+	forced  bool          // reset by a shutdown, likewise
 }
 
 // admit counts nc in, or returns nil if there is no room.
@@ -34,6 +36,7 @@ func (s *Server) admit(ln *Listener, nc net.Conn) *conn {
 	c.ctx, c.drain = context.WithCancel(context.Background())
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.stats.Accepted++
 	if stalled := s.evict(c); stalled != nil {
 		reset(stalled.Conn)
 		stalled.drain()
@@ -59,6 +62,15 @@ func (s *Server) dismiss(c *conn) {
 	s.mu.Lock()
 	s.leaveSetup(c)
 	delete(s.conns, c)
+	switch {
+	case !c.opened:
+	case c.forced:
+		s.stats.Closed.Shutdown++
+	case c.handled.Load():
+		s.stats.Closed.Clean++
+	default:
+		s.stats.Closed.Panic++
+	}
 	s.mu.Unlock()
 	s.serving.Done()
 }
@@ -75,6 +87,7 @@ func (s *Server) serve(c *conn) {
 	if c.listener.setup != nil && !s.setUp(c) {
 		return
 	}
+	c.opened = true
 	c.listener.handler(c.ctx, c.top)
 	c.handled.Store(true)
 }

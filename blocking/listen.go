@@ -159,6 +159,7 @@ func (ln *Listener) accepted(nc net.Conn) {
 	s := ln.server
 	if !ln.trusts(nc) {
 		reset(nc)
+		s.count(&s.stats.Accepted)
 		ln.handshakeFailed(nc.RemoteAddr(), errUntrustedProxy)
 		return
 	}

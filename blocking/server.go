@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net"
 	"sync"
+
+	"github.com/eddy/eddy"
 )
 
 // A Handler serves one connection, on a goroutine of its own.
@@ -46,10 +48,17 @@ type Server struct {
 type Stats struct {
 	// Conns is the number of connections that are open now.
 	Conns int64
+	// Accepted counts the connections that the listeners took, whatever became of them.
+	Accepted uint64
 	// Opened counts the connections that were ever given to a handler.
 	Opened uint64
+	// Closed counts those that have closed: Clean if the handler returned, Panic if it
+	// did not, and Shutdown if a shutdown ran out of time.
+	Closed eddy.CloseCounts
 	// Refused counts those turned away by [Config].MaxConns or [eddy.ListenOptions].Admit.
 	Refused uint64
+	// Handshakes counts the TLS handshakes that succeeded.
+	Handshakes uint64
 	// HandshakeErrors counts the cases of [eddy.ListenOptions].HandshakeFailed.
 	HandshakeErrors uint64
 	// AcceptErrors counts the times that an accept loop had to back off.
@@ -89,6 +98,9 @@ func New(cfg Config) (*Server, error) {
 	s.pool.run, s.pool.period = s.serve, shrinkPeriod
 	return s, nil
 }
+
+// Config returns the settings in force, with the defaults filled in.
+func (s *Server) Config() Config { return s.config }
 
 // Stats returns the server's statistics.
 func (s *Server) Stats() Stats {

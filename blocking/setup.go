@@ -105,6 +105,9 @@ func (s *Server) setUp(c *conn) bool {
 		s.stats.Refused++
 	case err == nil:
 		s.stats.Opened++
+		if c.listener.setup.TLS != nil {
+			s.stats.Handshakes++
+		}
 		s.leaveSetup(c)
 		c.top = top
 	}

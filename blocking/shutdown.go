@@ -15,8 +15,8 @@ const (
 	// firstWordTime is how long after its accept a silent connection is spared
 	// by a shutdown: its first request is probably on the way.
 	firstWordTime = time.Second
-	// firstWordPoll is the time between looks at the connections being spared.
-	firstWordPoll = 25 * time.Millisecond
+	// drainPoll is the time between looks at the connections being spared.
+	drainPoll = 25 * time.Millisecond
 
 	// stuckTime is how long a forced shutdown waits without any progress.
 	stuckTime = 5 * time.Second
@@ -25,16 +25,17 @@ const (
 var errHandlerStuck = errors.New("a handler is still running although its connection is closed")
 
 // Serve waits until ctx ends or a listener fails, and then shuts the server down,
-// allowing [Config].Grace for the drain. It also returns when a call of
-// [Server.Shutdown] has finished. The result is the listener's error, or else that
-// of the shutdown.
+// allowing [Config].DrainSpread and Grace for the drain. It also returns when a call
+// of [Server.Shutdown] has finished. The result is the listener's error, or else
+// that of the shutdown.
 func (s *Server) Serve(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 	case <-s.stopping:
 	case <-s.done:
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.config.Grace)
+	deadline := time.Now().Add(s.config.DrainSpread).Add(s.config.Grace)
+	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
 	defer cancel()
 	err := s.Shutdown(ctx)
 	s.mu.Lock()
@@ -102,14 +103,24 @@ func (s *Server) drain(listeners []*Listener) {
 	}
 	s.accepting.Wait()
 	close(s.deaf)
-	for spared := s.openConns(); ; time.Sleep(firstWordPoll) {
-		if spared = slices.DeleteFunc(spared, (*conn).drainIfDue); len(spared) == 0 {
-			break
-		}
-	}
+	s.drainInTurn(s.openConns())
 	s.serving.Wait()
 	s.pool.stop()
 	close(s.done)
+}
+
+func (s *Server) drainInTurn(conns []*conn) {
+	var spared []*conn
+	for start, taken := time.Now(), 0; s.Stats().Conns > 0; time.Sleep(drainPoll) {
+		due := len(conns)
+		if elapsed := time.Since(start); elapsed < s.config.DrainSpread {
+			due = int(float64(due) * elapsed.Seconds() / s.config.DrainSpread.Seconds())
+		}
+		spared, taken = append(spared, conns[taken:due]...), due
+		if spared = slices.DeleteFunc(spared, (*conn).drainIfDue); len(spared) == 0 && taken == len(conns) {
+			return
+		}
+	}
 }
 
 func (s *Server) openConns() []*conn {
@@ -158,6 +169,7 @@ func (s *Server) cutAll() {
 		}
 		s.mu.Lock()
 		s.forced++
+		c.forced = true
 		s.mu.Unlock()
 		reset(c.Conn)
 		c.drain() // last, or the handler could return and pass for finished

@@ -91,7 +91,7 @@ func (r *Request) appendHead(p []byte, status int, contentType string, length in
 		r.framing = noBody
 	}
 	// What follows a CONNECT was meant for a tunnel, and is no request.
-	if r.framing == untilClose || r.method == "CONNECT" || l.engine.Draining() {
+	if r.framing == untilClose || r.method == "CONNECT" || r.conn.Draining() {
 		r.keepAlive = false
 	}
 	if !r.keepAlive {

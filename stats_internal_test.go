@@ -1,0 +1,20 @@
+package eddy
+
+import (
+	"testing"
+	"time"
+)
+
+func TestLagIsForgottenAfterOneToTwoWindows(t *testing.T) {
+	for _, at := range []time.Duration{0, lagWindow - 1, 100*lagWindow + lagWindow/2} {
+		var polled, unpolled recentMax
+		polled.add(at, time.Second)
+		unpolled.add(at, time.Second)
+		if got := polled.at(at + lagWindow); got != time.Second {
+			t.Errorf("a window after %v the lag is %v, want it kept", at, got)
+		}
+		if a, b := polled.at(at+2*lagWindow), unpolled.at(at+2*lagWindow); a != 0 || b != 0 {
+			t.Errorf("two windows after %v the lag is %v or %v, want it forgotten", at, a, b)
+		}
+	}
+}
