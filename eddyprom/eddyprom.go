@@ -1,0 +1,120 @@
+// Package eddyprom exports a server's statistics to Prometheus.
+//
+// [NewCollector] covers an engine, and so callbacks, async and netconn alike;
+// [NewBlockingCollector] covers a server of package blocking. They read the
+// statistics when they are scraped and never wait for a loop, so they cost nothing in
+// between and work while one is stuck. The only labels are reason, with nine values,
+// and loop. To tell several servers in one registry apart, register them through
+// [prometheus.WrapRegistererWith].
+package eddyprom
+
+import (
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/eddy/eddy"
+	"github.com/eddy/eddy/blocking"
+)
+
+var (
+	open            = gauge("connections", "Connections that are open or being set up.")
+	connLimit       = gauge("connections_limit", "The most connections that may be open at once.")
+	paused          = gauge("connections_paused", "Connections that are not being read, because of a pause or back-pressure.")
+	accepted        = counter("connections_accepted_total", "Connections taken from the listeners, whatever became of them.")
+	opened          = counter("connections_opened_total", "Connections given to a handler, dialled ones too.")
+	refused         = counter("connections_refused_total", "Connections turned away by the limit or the admission hook.")
+	closed          = counter("connections_closed_total", "Opened connections that have closed.", "reason")
+	acceptErrors    = counter("accept_errors_total", "Times that a listener had to back off, as when descriptors ran out.")
+	received        = counter("received_bytes_total", "Bytes read from the kernel.")
+	sent            = counter("sent_bytes_total", "Bytes handed to the kernel.")
+	queued          = gauge("queued_output_bytes", "Output that waits to be handed to the kernel.")
+	refusedWrites   = counter("writes_refused_total", "Writes refused because the connection's queue was full.")
+	buffers         = gauge("buffer_bytes", "Memory in the connections' input and output buffers.")
+	budget          = gauge("buffer_budget_bytes", "The most buffer memory, past which the largest holders are closed.")
+	handshakes      = counter("tls_handshakes_total", "TLS handshakes that succeeded.")
+	handshakeErrors = counter("handshake_errors_total", "Connections that failed in their PROXY header or TLS handshake.")
+	workRunning     = gauge("await_running", "Slow work that has a worker.")
+	workWaiting     = gauge("await_waiting", "Slow work that waits for a worker.")
+	panics          = counter("panics_total", "Callbacks and handlers that panicked.")
+	loopConns       = gauge("loop_connections", "Connections of one loop.", "loop")
+	loopLag         = gauge("loop_lag_seconds", "The loop's longest turn of the last 30 to 60 seconds, counting one that has not ended.", "loop")
+)
+
+// NewCollector returns a collector of e's statistics. It is safe from any goroutine.
+func NewCollector(e *eddy.Engine) prometheus.Collector {
+	config, loops := e.Config(), e.Loops()
+	return prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		s := e.Stats()
+		out <- open.of(float64(s.Conns))
+		out <- connLimit.of(float64(config.MaxConns))
+		out <- paused.of(float64(s.Paused))
+		out <- accepted.of(float64(s.Accepted))
+		out <- opened.of(float64(s.Opened))
+		out <- refused.of(float64(s.Refused))
+		out <- closed.of(float64(s.Closed.Clean), "clean")
+		out <- closed.of(float64(s.Closed.Panic), "panic")
+		out <- closed.of(float64(s.Closed.Limit), "limit")
+		out <- closed.of(float64(s.Closed.Stalled), "stalled")
+		out <- closed.of(float64(s.Closed.Timeout), "timeout")
+		out <- closed.of(float64(s.Closed.Shutdown), "shutdown")
+		out <- closed.of(float64(s.Closed.Aborted), "aborted")
+		out <- closed.of(float64(s.Closed.Broken), "broken")
+		out <- closed.of(float64(s.Closed.Other), "other")
+		out <- acceptErrors.of(float64(s.AcceptErrors))
+		out <- received.of(float64(s.BytesRead))
+		out <- sent.of(float64(s.BytesWritten))
+		out <- queued.of(float64(s.QueuedBytes))
+		out <- refusedWrites.of(float64(s.RefusedWrites))
+		out <- buffers.of(float64(s.BufferBytes))
+		out <- budget.of(float64(config.BufferBudget))
+		out <- handshakes.of(float64(s.Handshakes))
+		out <- handshakeErrors.of(float64(s.HandshakeErrors))
+		out <- workRunning.of(float64(s.WorkRunning))
+		out <- workWaiting.of(float64(s.WorkWaiting))
+		out <- panics.of(float64(s.Panics))
+		for i, l := range loops {
+			s := l.Stats()
+			out <- loopConns.of(float64(s.Conns), strconv.Itoa(i))
+			out <- loopLag.of(s.Lag.Seconds(), strconv.Itoa(i))
+		}
+	})
+}
+
+// NewBlockingCollector returns a collector of server's statistics, under the same
+// names as an engine's. They are fewer: the server has no loops or buffers, and does
+// not see what its handlers read and write. It is safe from any goroutine.
+func NewBlockingCollector(server *blocking.Server) prometheus.Collector {
+	return prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		s := server.Stats()
+		out <- open.of(float64(s.Conns))
+		out <- connLimit.of(float64(server.Config().MaxConns))
+		out <- accepted.of(float64(s.Accepted))
+		out <- opened.of(float64(s.Opened))
+		out <- refused.of(float64(s.Refused))
+		out <- closed.of(float64(s.Closed.Clean), "clean")
+		out <- closed.of(float64(s.Closed.Panic), "panic")
+		out <- closed.of(float64(s.Closed.Shutdown), "shutdown")
+		out <- acceptErrors.of(float64(s.AcceptErrors))
+		out <- handshakes.of(float64(s.Handshakes))
+		out <- handshakeErrors.of(float64(s.HandshakeErrors))
+		out <- panics.of(float64(s.Panics))
+	})
+}
+
+type family struct {
+	desc *prometheus.Desc
+	kind prometheus.ValueType
+}
+
+func gauge(name, help string, labels ...string) family {
+	return family{prometheus.NewDesc("eddy_"+name, help, labels, nil), prometheus.GaugeValue}
+}
+
+func counter(name, help string, labels ...string) family {
+	return family{prometheus.NewDesc("eddy_"+name, help, labels, nil), prometheus.CounterValue}
+}
+
+func (f family) of(value float64, labels ...string) prometheus.Metric {
+	return prometheus.MustNewConstMetric(f.desc, f.kind, value, labels...)
+}
