@@ -1,0 +1,248 @@
+package aof
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+var (
+	// ErrBusy means that a write has to wait for the disk: see [Log.AwaitRoom].
+	ErrBusy = errors.New("the log is waiting for the disk")
+	// ErrCompacting means that a compaction is already under way.
+	ErrCompacting = errors.New("the log is already being compacted")
+
+	errClosed = errors.New("the log is closed")
+)
+
+// tickPeriod is how soon the writer looks again while something is left to do.
+const tickPeriod = 100 * time.Millisecond
+
+// A Position counts the bytes appended since Open. Compaction does not change it.
+type Position int64
+
+// A Log is an open append-only file. Its methods are safe from any goroutine,
+// and only Close waits for the disk.
+type Log struct {
+	cfg   Config
+	store Store
+
+	// These change under mu and are read without it.
+	end     atomic.Int64
+	reached atomic.Int64
+	limit   atomic.Int64 // the position at which the buffers are full
+	room    atomic.Int64 // the position up to which the disk has space; -1 while refusing
+	fault   atomic.Pointer[error]
+
+	mu          sync.Mutex
+	pending     queue  // appended, and not yet taken by the writer
+	copies      *queue // the same for the file that a compaction is making, if any
+	waiters     []waiter
+	roomWaiters []roomWaiter
+	status      Status
+	ticking     bool
+	ticker      *time.Timer
+
+	wake     chan struct{}
+	closing  chan struct{}
+	close    func() error
+	finished chan error
+}
+
+type waiter struct {
+	position Position
+	done     func(error)
+}
+
+type roomWaiter struct {
+	size  int
+	retry func()
+}
+
+// Status describes a log, for INFO.
+type Status struct {
+	// Size is that of the file, and BaseSize what it was after Open or the last compaction.
+	Size, BaseSize int64
+	// Buffered is the bytes that have been appended and not yet written.
+	Buffered int64
+	// Compacting is true from a call of Compact until the compaction has ended.
+	Compacting bool
+	// Compactions counts those that succeeded.
+	Compactions int64
+	// CompactErr is why the last compaction failed, or nil.
+	CompactErr error
+	// WriteErr is why writes are being refused, or nil.
+	WriteErr error
+}
+
+// Open locks the folder, replays its file into store, and starts the log.
+func Open(cfg Config, store Store) (*Log, error) {
+	cfg.CompactAbove = cmp.Or(cfg.CompactAbove, 64<<20)
+	cfg.MaxBuffer = cmp.Or(cfg.MaxBuffer, 32<<20)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	if cfg.FS == nil {
+		dir, err := lockFolder(cmp.Or(cfg.Dir, "."))
+		if err != nil {
+			return nil, err
+		}
+		cfg.FS = dir
+	}
+	file, err := recoverFile(cfg, store)
+	if err != nil {
+		cfg.FS.Close()
+		return nil, err
+	}
+	l := &Log{
+		cfg:      cfg,
+		store:    store,
+		wake:     make(chan struct{}, 1),
+		closing:  make(chan struct{}),
+		finished: make(chan error),
+	}
+	l.status.BaseSize = file.size
+	l.ticking = true
+	l.ticker = time.AfterFunc(tickPeriod, l.tick)
+	l.close = sync.OnceValue(func() error {
+		close(l.closing)
+		return <-l.finished
+	})
+	w := &writer{Log: l, file: file}
+	w.pass()
+	go w.run()
+	return l, nil
+}
+
+// Admit says whether a write that logs about size bytes may be applied now. If
+// the error is not [ErrBusy], the disk is full or failing and the write must be refused.
+func (l *Log) Admit(size int) error {
+	if l.fits(size) {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return cmp.Or(l.status.WriteErr, ErrBusy)
+}
+
+func (l *Log) fits(size int) bool {
+	end := l.end.Load()
+	return end < l.limit.Load() && end+int64(size) <= l.room.Load()
+}
+
+// AwaitRoom calls retry once, when Admit(size) has stopped saying [ErrBusy].
+// The call may come at once or from another goroutine, and must not block.
+func (l *Log) AwaitRoom(size int, retry func()) {
+	l.mu.Lock()
+	if l.fits(size) || l.status.WriteErr != nil {
+		l.mu.Unlock()
+		retry()
+		return
+	}
+	l.roomWaiters = append(l.roomWaiters, roomWaiter{size, retry})
+	l.mu.Unlock()
+	l.wakeWriter()
+}
+
+// Append moves the effects in b to the log, and returns the position after
+// them. The caller must still hold the locks of their keys, so that the log's
+// order is that of application. They are written soon, or at once after Await.
+func (l *Log) Append(b *Batch) Position {
+	if b.Empty() {
+		return l.End()
+	}
+	l.mu.Lock()
+	end := l.end.Add(int64(b.copyTo(&l.pending)))
+	if l.copies != nil {
+		b.copyTo(l.copies)
+	}
+	l.keepTicking()
+	l.mu.Unlock()
+	b.reset()
+	return Position(end)
+}
+
+// End returns the position after everything that has been appended.
+func (l *Log) End() Position { return Position(l.end.Load()) }
+
+// Reached returns the position up to which writes may be acknowledged.
+func (l *Log) Reached() Position { return Position(l.reached.Load()) }
+
+// Await calls done once: with nil when p has been reached, or with the fault
+// that is in the way, after which the writes before p may or may not last. The
+// call may come at once or from another goroutine, and must not block.
+func (l *Log) Await(p Position, done func(error)) {
+	l.mu.Lock()
+	if over, err := l.outcome(p); over {
+		l.mu.Unlock()
+		done(err)
+		return
+	}
+	l.waiters = append(l.waiters, waiter{p, done})
+	l.mu.Unlock()
+	l.wakeWriter()
+}
+
+func (l *Log) outcome(p Position) (over bool, err error) {
+	if p <= l.Reached() {
+		return true, nil
+	}
+	err = l.Err()
+	return err != nil, err
+}
+
+// Err returns the failed write or sync that keeps Reached from moving, or nil.
+// The log tries to get over it by itself. A disk that merely has no room for
+// further writes is not such a fault.
+func (l *Log) Err() error {
+	if err := l.fault.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Compact starts a compaction, whose result shows in Status, or returns [ErrCompacting].
+func (l *Log) Compact() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.status.Compacting {
+		return ErrCompacting
+	}
+	l.status.Compacting = true
+	l.wakeWriter()
+	return nil
+}
+
+// Status returns the log's present state.
+func (l *Log) Status() Status {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.status
+}
+
+// Close gives up any compaction, writes and syncs what has been appended, and
+// unlocks the folder. An error means that the end of the log may be lost.
+func (l *Log) Close() error { return l.close() }
+
+func (l *Log) wakeWriter() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+// keepTicking sees to it that the writer runs within tickPeriod. It needs mu.
+func (l *Log) keepTicking() {
+	if !l.ticking {
+		l.ticking = true
+		l.ticker.Reset(tickPeriod)
+	}
+}
+
+func (l *Log) tick() {
+	l.mu.Lock()
+	l.ticking = false
+	l.mu.Unlock()
+	l.wakeWriter()
+}
