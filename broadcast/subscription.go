@@ -1,0 +1,181 @@
+package broadcast
+
+import (
+	"errors"
+	"net"
+
+	"github.com/eddy/eddy"
+)
+
+// catchUpBytes is how much of its backlog a connection is given at a time. It is
+// several turns' worth, or a subscriber could never gain on a busy topic.
+const catchUpBytes = 4 * batchBytes
+
+// A Subscription joins one connection to one topic. It is for callbacks of that
+// connection's loop only.
+type Subscription struct {
+	conn  *eddy.Conn
+	feed  *feed // nil once it has ended
+	lag   *lag  // nil unless it is behind
+	from  int64 // where its first batch starts
+	index int   // in feed.subscriptions
+}
+
+// A lag is the state of a subscriber that is behind.
+type lag struct {
+	next    *batch      // the first that it has not been given
+	timer   *eddy.Timer // for Grace; nil until it has passed the Allowance
+	written int64       // by the connection, when the timer last looked
+}
+
+// Leave ends the subscription, unless it has ended or is nil. The messages published
+// until now are queued on the connection first, so call it before a Close that the
+// peer should take for the end of a complete stream. If they are too many for
+// [eddy.Limits].MaxOutput, the connection is aborted.
+func (s *Subscription) Leave() {
+	if s == nil || s.feed == nil {
+		return
+	}
+	if err := s.queueRest(); errors.Is(err, eddy.ErrOutputFull) {
+		s.conn.Abort()
+	}
+	s.end()
+}
+
+func (s *Subscription) queueRest() error {
+	if s.lag != nil {
+		for b := s.lag.next; b != nil; b = b.next {
+			if err := s.write(b.data); err != nil {
+				return err
+			}
+		}
+	}
+	f := s.feed
+	f.shard.hub.mu.Lock()
+	// The batch that is filling can still grow, but the bytes that it has do not change.
+	var rest [][]byte
+	for _, b := range f.pending {
+		if b.start >= s.from {
+			rest = append(rest, b.data)
+		}
+	}
+	f.shard.hub.mu.Unlock()
+	for _, data := range rest {
+		if err := s.write(data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Subscription) write(data []byte) error {
+	if write := s.feed.format.Write; write != nil {
+		return write(s.conn, data)
+	}
+	return s.conn.WriteShared(data)
+}
+
+// offer reports whether b is done with. It is, too, if the connection is closing.
+func (s *Subscription) offer(b *batch) bool {
+	if s.conn.Congested() {
+		return false
+	}
+	err := s.write(b.data)
+	return err == nil || errors.Is(err, net.ErrClosed)
+}
+
+// keep notes that b, the feed's newest batch, waits for s. It returns the distance.
+func (s *Subscription) keep(b *batch) int64 {
+	if s.lag == nil {
+		s.lag = &lag{next: b}
+		s.feed.behind++
+		s.conn.AfterFlush(s.catchUp)
+	}
+	distance := s.distance()
+	if config := &s.feed.shard.hub.config; s.lag.timer == nil && distance > int64(config.Allowance) {
+		s.lag.written = s.conn.Written()
+		s.lag.timer = s.conn.After(config.Grace, s.checkProgress)
+	}
+	return distance
+}
+
+// distance returns the weight of the batches that wait for s.
+func (s *Subscription) distance() int64 {
+	if s.lag == nil {
+		return 0
+	}
+	return s.feed.delivered - s.lag.next.start
+}
+
+func (s *Subscription) checkProgress(c *eddy.Conn) {
+	switch config := &s.feed.shard.hub.config; {
+	case s.distance() <= int64(config.Allowance):
+		s.lag.timer = nil
+	case c.Written() == s.lag.written:
+		s.cut()
+	default:
+		s.lag.written = c.Written()
+		s.lag.timer.Reset(config.Grace)
+	}
+}
+
+func (s *Subscription) catchUp(c *eddy.Conn) {
+	if s.lag == nil {
+		return // it has ended
+	}
+	b := s.lag.next
+	for limit := b.start + catchUpBytes; b != nil && b.start < limit; b = b.next {
+		err := s.write(b.data)
+		if errors.Is(err, eddy.ErrOutputFull) {
+			break
+		}
+		if err != nil { // a clean end would hide that the backlog is lost
+			s.end()
+			c.Abort()
+			return
+		}
+	}
+	if b == nil {
+		s.dropLag()
+		return
+	}
+	s.lag.next = b
+	c.AfterFlush(s.catchUp)
+}
+
+func (s *Subscription) dropLag() {
+	if s.lag == nil {
+		return
+	}
+	if s.lag.timer != nil {
+		s.lag.timer.Stop()
+	}
+	s.lag = nil
+	if s.feed.behind--; s.feed.behind == 0 {
+		s.feed.setBacklog(0)
+	}
+}
+
+func (s *Subscription) cut() {
+	lagged := s.feed.format.Lagged
+	s.end()
+	if lagged == nil {
+		s.conn.Abort()
+		return
+	}
+	// Not at once: the feed may be going through its subscriptions.
+	s.conn.After(0, lagged)
+}
+
+func (s *Subscription) end() {
+	s.dropLag()
+	f := s.feed
+	s.feed = nil
+	last := len(f.subscriptions) - 1
+	moved := f.subscriptions[last]
+	f.subscriptions[s.index], moved.index = moved, s.index
+	f.subscriptions[last], f.subscriptions = nil, f.subscriptions[:last]
+	if last == 0 {
+		f.shard.hub.forget(f)
+	}
+}
