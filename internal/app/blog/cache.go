@@ -1,0 +1,112 @@
+package blog
+
+import (
+	"container/list"
+	"sync"
+	"sync/atomic"
+)
+
+// entryOverhead stands for what a cached response takes beside its bodies.
+const entryOverhead = 512
+
+// A cache holds responses up to a number of bytes, and knows which are on their
+// way. It drops the oldest that has not been asked for again. Its methods are
+// safe from any goroutine, and quick enough for a loop.
+type cache struct {
+	mu      sync.RWMutex
+	room    int
+	entries map[address]*entry
+	order   list.List // of *entry, oldest first
+	jobs    map[address]*job
+}
+
+type entry struct {
+	address  address
+	response *response
+	used     atomic.Bool
+}
+
+func (e *entry) size() int {
+	return entryOverhead + len(e.address.query) + len(e.address.origin) + e.response.size()
+}
+
+// A job is a response that has yet to be rendered.
+type job struct {
+	waiters []func(*response)
+	present atomic.Int32 // waiters whose clients have not left
+}
+
+func newCache(bytes int) *cache {
+	return &cache{room: bytes, entries: make(map[address]*entry), jobs: make(map[address]*job)}
+}
+
+func (c *cache) get(a address) *response {
+	c.mu.RLock()
+	e := c.entries[a]
+	c.mu.RUnlock()
+	if e == nil {
+		return nil
+	}
+	if !e.used.Load() { // a store would bounce the line between the loops
+		e.used.Store(true)
+	}
+	return e.response
+}
+
+// join has waiter called with the response for a. The first to join must see to
+// a call of finish or abandon. If the response has come since get, it is returned
+// instead.
+func (c *cache) join(a address, waiter func(*response)) (ready *response, j *job, first bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.entries[a]; e != nil {
+		return e.response, nil, false
+	}
+	if j = c.jobs[a]; j == nil {
+		j, first = new(job), true
+		c.jobs[a] = j
+	}
+	j.waiters = append(j.waiters, waiter)
+	j.present.Add(1)
+	return nil, j, first
+}
+
+// abandon drops the job for a if nobody is left to want it.
+func (c *cache) abandon(a address) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.jobs[a].present.Load() > 0 {
+		return false
+	}
+	delete(c.jobs, a)
+	return true
+}
+
+// finish hands resp to the waiters, and keeps it unless it is an error.
+func (c *cache) finish(a address, resp *response) {
+	c.mu.Lock()
+	j := c.jobs[a]
+	delete(c.jobs, a)
+	if resp.ok() {
+		c.keep(&entry{address: a, response: resp})
+	}
+	c.mu.Unlock()
+	for _, waiter := range j.waiters {
+		waiter(resp)
+	}
+}
+
+func (c *cache) keep(e *entry) {
+	c.entries[e.address] = e
+	c.order.PushBack(e)
+	for c.room -= e.size(); c.room < 0; {
+		oldest := c.order.Front()
+		if e := oldest.Value.(*entry); e.used.Swap(false) {
+			c.order.MoveToBack(oldest)
+		} else {
+			c.order.Remove(oldest)
+			delete(c.entries, e.address)
+			c.room += e.size()
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package blog
+
+import (
+	"fmt"
+	"runtime/debug"
+
+	"github.com/eddy/eddy"
+	"github.com/eddy/eddy/http1"
+)
+
+// A lane bounds the renders of one kind. Each has a token of pending from its
+// admission, and one of running while it has a processor and a database connection.
+type lane struct{ running, pending chan struct{} }
+
+func newLane(running, pending int) *lane {
+	return &lane{make(chan struct{}, running), make(chan struct{}, pending)}
+}
+
+// serve answers r with the page at a, now or once it has been rendered. It holds
+// the request, as with [http1.Await] each one of a crowd would take up a worker.
+func (s *Site) serve(r *http1.Request, a address) {
+	e := s.edition.Load()
+	cache, lane := e.pages, s.pageLane
+	if a.kind == timelinePage {
+		cache = e.queries
+	}
+	if a.query != "" {
+		lane = s.searchLane
+	}
+	if resp := cache.get(a); resp != nil {
+		resp.send(r)
+		return
+	}
+
+	client := r.Conn().Ref()
+	ready, job, first := cache.join(a, func(resp *response) {
+		_ = client.Do(func(*eddy.Conn) { resp.send(r) }) // fails if the client has left
+	})
+	if ready != nil {
+		ready.send(r)
+		return
+	}
+	r.Hold(http1.Events{Done: func(*http1.Request, error) { job.present.Add(-1) }})
+	if !first {
+		return
+	}
+	select {
+	case lane.pending <- struct{}{}:
+	default:
+		cache.finish(a, s.look.busy)
+		return
+	}
+	s.working.Go(func() {
+		lane.running <- struct{}{}
+		defer func() { <-lane.running; <-lane.pending }()
+		// A reader who types on has left the searches for the earlier letters.
+		if !cache.abandon(a) {
+			cache.finish(a, s.renderOrFail(e, a))
+		}
+	})
+}
+
+func (s *Site) renderOrFail(e *edition, a address) (resp *response) {
+	defer func() {
+		if value := recover(); value != nil {
+			s.log.Error("rendering panicked", "panic", fmt.Sprint(value), "stack", string(debug.Stack()))
+			resp = s.look.broken
+		}
+	}()
+	resp, err := s.render(e, a)
+	if err != nil {
+		s.log.Error("a page cannot be rendered", "cause", err)
+		return s.look.broken
+	}
+	return resp
+}

@@ -1,0 +1,155 @@
+package blog
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/base64"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/eddy/eddy/http1"
+)
+
+const (
+	htmlType = "text/html; charset=utf-8"
+
+	pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+	// Values of Cache-Control. A page may be stored, but is checked each time, or a
+	// change could not show within a second.
+	revalidate        = "no-cache"
+	revalidatePrivate = "private, no-cache"
+	neverStore        = "no-store"
+	forever           = "public, max-age=31536000, immutable"
+)
+
+// A response is ready to be sent. It never changes, so all loops share its bodies.
+type response struct {
+	status                       int
+	contentType, caching, policy string
+	// gzipped has no body where that would save nothing.
+	plain, gzipped representation
+}
+
+type representation struct {
+	body []byte
+	etag string
+}
+
+var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
+// newResponse copies body. The tag depends on the bytes alone, so it outlasts
+// restarts and changes to other posts.
+func newResponse(status int, contentType, caching string, body []byte) *response {
+	resp := &response{status: status, contentType: contentType, caching: caching, policy: pagePolicy}
+	resp.plain = represent(body)
+
+	var packed bytes.Buffer
+	w := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(w)
+	w.Reset(&packed)
+	_, _ = w.Write(body) // a Buffer takes everything
+	w.Close()
+	if packed.Len() < len(body)*9/10 {
+		resp.gzipped = represent(packed.Bytes())
+	}
+	return resp
+}
+
+func represent(body []byte) representation {
+	sum := sha256.Sum256(body)
+	return representation{bytes.Clone(body), `"` + base64.RawURLEncoding.EncodeToString(sum[:12]) + `"`}
+}
+
+func (resp *response) ok() bool { return resp.status == http.StatusOK }
+
+func (resp *response) size() int { return cap(resp.plain.body) + cap(resp.gzipped.body) }
+
+func (resp *response) send(r *http1.Request) {
+	chosen := &resp.plain
+	if resp.gzipped.body != nil {
+		r.AddHeader("Vary", "Accept-Encoding")
+		if prefersGzip(listField(r, "Accept-Encoding")) {
+			chosen = &resp.gzipped
+		}
+	}
+	r.AddHeader("Cache-Control", resp.caching)
+	switch resp.status {
+	case http.StatusOK:
+		r.AddHeader("ETag", chosen.etag)
+		if hasTag(listField(r, "If-None-Match"), chosen.etag) {
+			r.Respond(http.StatusNotModified, "", nil)
+			return
+		}
+	case http.StatusServiceUnavailable:
+		r.AddHeader("Retry-After", "1")
+	}
+	if chosen == &resp.gzipped {
+		r.AddHeader("Content-Encoding", "gzip")
+	}
+	r.AddHeader("Content-Security-Policy", resp.policy)
+	r.AddHeader("X-Content-Type-Options", "nosniff")
+	r.RespondShared(resp.status, resp.contentType, chosen.body)
+}
+
+// listField returns the value of a field that may be spread over several lines.
+func listField(r *http1.Request, name string) (list []byte) {
+	for n, value := range r.Headers() {
+		switch {
+		case len(n) != len(name) || !strings.EqualFold(string(n), name):
+		case list == nil:
+			list = value[:len(value):len(value)] // so that append copies
+		default:
+			list = append(append(list, ','), value...)
+		}
+	}
+	return list
+}
+
+// prefersGzip reads Accept-Encoding: see RFC 9110, section 12.5.3.
+func prefersGzip(list []byte) bool {
+	gzip, others, identity := -1.0, 0.0, 0.0
+	for item := range bytes.SplitSeq(list, []byte{','}) {
+		coding, parameter, _ := bytes.Cut(item, []byte{';'})
+		switch coding = bytes.TrimSpace(coding); {
+		case bytes.EqualFold(coding, []byte("gzip")), bytes.EqualFold(coding, []byte("x-gzip")):
+			gzip = weight(parameter)
+		case bytes.EqualFold(coding, []byte("identity")):
+			identity = weight(parameter)
+		case string(coding) == "*":
+			others = weight(parameter)
+		}
+	}
+	if gzip < 0 {
+		gzip = others
+	}
+	return gzip > 0 && gzip >= identity
+}
+
+// weight takes a malformed one for 0, as the plain body is always safe.
+func weight(parameter []byte) float64 {
+	_, value, found := bytes.Cut(parameter, []byte{'='})
+	if !found {
+		return 1
+	}
+	q, _ := strconv.ParseFloat(string(bytes.TrimSpace(value)), 64)
+	return max(q, 0)
+}
+
+// hasTag reads If-None-Match, which compares weakly: see RFC 9110, section 13.1.2.
+func hasTag(list []byte, etag string) bool {
+	if string(list) == "*" {
+		return true
+	}
+	for tag := range bytes.SplitSeq(list, []byte{','}) {
+		if string(bytes.TrimPrefix(bytes.TrimSpace(tag), []byte("W/"))) == etag {
+			return true
+		}
+	}
+	return false
+}
