@@ -1,6 +1,10 @@
 package aof
 
-import "strconv"
+import (
+	"strconv"
+
+	"github.com/eddy/eddy/resp"
+)
 
 // maxIdleBatchBytes is the most memory that an empty Batch keeps.
 const maxIdleBatchBytes = 1 << 20
@@ -59,8 +63,7 @@ func (b *Batch) begin(head string) *Batch {
 }
 
 func (b *Batch) bulk(p []byte) *Batch {
-	head := strconv.AppendInt(append(b.records, '$'), int64(len(p)), 10)
-	b.records = append(append(append(head, '\r', '\n'), p...), '\r', '\n')
+	b.records = resp.AppendBulk(b.records, p)
 	return b
 }
 

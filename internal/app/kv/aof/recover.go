@@ -124,7 +124,7 @@ func (r *replayer) run() error {
 // error it returns where in it the record at fault starts.
 func (r *replayer) measure() (size int, err error) {
 	for open := false; ; {
-		n, err := r.record.parse(r.unread[size:], maxArgs)
+		n, err := r.record.parse(r.unread[size:])
 		if err != nil {
 			return size, err
 		}
@@ -145,7 +145,7 @@ func (r *replayer) measure() (size int, err error) {
 
 func (r *replayer) apply(size int) error {
 	for size > 0 {
-		n, _ := r.record.parse(r.unread, maxArgs) // It has been measured.
+		n, _ := r.record.parse(r.unread) // It has been measured.
 		if r.record.kind == write {
 			if err := r.store.Replay(r.record.args); err != nil {
 				return r.damage(0, fmt.Errorf("%s failed: %w", r.record.args[0], err))
@@ -172,6 +172,8 @@ func (r *replayer) damage(at int, cause error) error {
 	switch record := r.unread[at:]; {
 	case bytes.HasPrefix(record, []byte("REDIS")), bytes.HasPrefix(record, []byte("VALKEY")):
 		return fmt.Errorf("an RDB preamble at offset %d. %s", r.offset+int64(at), advice)
+	case !bytes.Contains(record, []byte("\r")) && bytes.Contains(record, []byte("\n$")):
+		cause = errors.New("the line ends have been changed from CR LF to LF")
 	case bytes.HasPrefix(record, []byte("#TS:")):
 		cause = errors.New("an annotation from Redis's aof-timestamp-enabled")
 	}
