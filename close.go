@@ -6,13 +6,9 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/internal/driver"
+	"github.com/eddy/eddy/internal/policy"
 	"github.com/eddy/eddy/internal/sock"
 )
-
-// lingerTime is how long a closing connection goes on discarding input. Closing
-// a socket that still receives makes the kernel send a reset, which can destroy
-// the last reply before the peer has read it.
-const lingerTime = 500 * time.Millisecond
 
 // resetPoll is how often a reset that waits for the output to be acknowledged
 // looks again. No event tells, and the peer is waiting to hear of the failure.
@@ -118,7 +114,7 @@ func (c *Conn) endOutput() {
 		c.rare.tls.handshake.stop()
 		c.updateReceiving()
 	}
-	wait := lingerTime
+	wait := policy.LingerTime
 	switch {
 	case c.has(endInReset):
 		if unacked := c.inspect(); unacked == 0 {
@@ -148,14 +144,14 @@ func (c *Conn) checkLinger(now time.Duration, unacked int) {
 		return
 	}
 	if now >= c.rare.lingerBy {
-		if unacked <= 0 && (c.has(delivered|endInReset) || now-c.readAt >= lingerTime) {
+		if unacked <= 0 && (c.has(delivered|endInReset) || now-c.readAt >= policy.LingerTime) {
 			c.end(driver.Close, nil)
 			return
 		}
 		if unacked == 0 {
 			c.flags |= delivered
 		}
-		c.rare.lingerBy = now + lingerTime
+		c.rare.lingerBy = now + policy.LingerTime
 		if c.has(endInReset) {
 			c.rare.lingerBy = now + resetPoll
 		}
@@ -168,7 +164,7 @@ func (c *Conn) checkLinger(now time.Duration, unacked int) {
 func (c *Conn) cutClose(reason error) bool {
 	if c.has(closing) && !c.has(sending) && c.gate.queued() == 0 {
 		unacked := c.inspect()
-		stillSending := c.lingering() && c.readAt > c.rare.lingerBy-lingerTime
+		stillSending := c.lingering() && c.readAt > c.rare.lingerBy-policy.LingerTime
 		if unacked == 0 || unacked == sock.Unknown && !stillSending {
 			c.end(driver.Close, nil)
 			return true

@@ -7,13 +7,11 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/eddy/eddy/internal/sock"
+	"github.com/eddy/eddy/internal/policy"
 )
 
 const (
-	maxLoops = 1024
-	// descriptorReserve is left for the program's files and the loops themselves.
-	descriptorReserve  = 64
+	maxLoops           = 1024
 	descriptorsPerLoop = 3
 )
 
@@ -76,9 +74,7 @@ func (cfg Config) withDefaults() (Config, error) {
 	cfg.MaxWorkQueue = cmp.Or(cfg.MaxWorkQueue, 100_000)
 	cfg.Backend = cmp.Or(cfg.Backend, Auto)
 	cfg.Loops = cmp.Or(cfg.Loops, min(runtime.GOMAXPROCS(0), maxLoops))
-	descriptors := sock.DescriptorLimit()
-	reserve := min(descriptorReserve+descriptorsPerLoop*cfg.Loops, descriptors/2)
-	cfg.MaxConns = cmp.Or(cfg.MaxConns, descriptors-reserve)
+	cfg.MaxConns = cmp.Or(cfg.MaxConns, policy.MaxConns(descriptorsPerLoop*cfg.Loops))
 	cfg.BufferBudget = cmp.Or(cfg.BufferBudget, 1<<30)
 	cfg.Grace = cmp.Or(cfg.Grace, 10*time.Second)
 	cfg.StuckAfter = cmp.Or(cfg.StuckAfter, time.Second)

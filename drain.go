@@ -3,11 +3,9 @@ package eddy
 import (
 	"math/bits"
 	"time"
-)
 
-// firstWordTime is how long after its accept a silent connection is spared by a
-// shutdown: its first request is probably on the way.
-const firstWordTime = time.Second
+	"github.com/eddy/eddy/internal/policy"
+)
 
 // Draining reports whether the engine has begun to shut down.
 func (l *Loop) Draining() bool { return l.draining }
@@ -18,7 +16,7 @@ func (c *Conn) Draining() bool { return c.loop.draining && c.loop.now() >= c.dra
 
 func (l *Loop) drain() {
 	l.draining, l.drainedAt = true, l.now()
-	l.Every(firstWordTime, func(l *Loop) {
+	l.Every(policy.FirstWordTime, func(l *Loop) {
 		if !l.engine.hasClients() {
 			l.cancelDials()
 		}
@@ -45,7 +43,7 @@ func (c *Conn) drainIfDue() {
 	}
 	when := c.drainTurn()
 	if !c.has(answered) {
-		when = max(when, c.openedAt+firstWordTime)
+		when = max(when, c.openedAt+policy.FirstWordTime)
 	}
 	if !c.isDue(when, c.loop.now()) {
 		return

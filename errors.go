@@ -47,8 +47,9 @@ var (
 	// are already waiting for the loop.
 	ErrInboxFull = errors.New("eddy: the loop's inbox is full")
 	// ErrTooManyPending means that the connection has [Limits].MaxPending files
-	// and slots queued, or as many calls of [Go] unanswered.
-	ErrTooManyPending = errors.New("eddy: too many files, slots or tasks pending on the connection")
+	// and slots queued, or as many calls of [Go] unanswered. Package async uses it
+	// for its own limits.
+	ErrTooManyPending = errors.New("eddy: too many operations are pending")
 	// ErrWorkQueueFull means that [Config].MaxWorkQueue calls of [Await] and [Go]
 	// are already waiting for a worker.
 	ErrWorkQueueFull = errors.New("eddy: too much slow work is waiting")

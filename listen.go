@@ -2,24 +2,16 @@ package eddy
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"os"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/eddy/eddy/internal/driver"
+	"github.com/eddy/eddy/internal/policy"
 	"github.com/eddy/eddy/internal/sock"
-)
-
-const (
-	minAcceptBackoff = 5 * time.Millisecond
-	maxAcceptBackoff = time.Second
-	// warningPeriod is the least time between a listener's lines in the log.
-	warningPeriod = time.Minute
 )
 
 // A Listener accepts connections for an [Engine]. Its methods are safe from any
@@ -72,13 +64,8 @@ func (e *Engine) listen(h Handler, opts *ListenOptions, open func(*Listener) (*s
 	if err != nil {
 		return nil, err
 	}
-	if opts.TLS != nil {
-		if err := checkServerTLS(opts.TLS); err != nil {
-			return nil, err
-		}
-	}
-	if slices.ContainsFunc(opts.ProxyFrom, func(p netip.Prefix) bool { return !p.IsValid() }) {
-		return nil, errors.New("eddy: ProxyFrom has an invalid prefix; make it with netip.ParsePrefix")
+	if err := policy.CheckSetup(opts.ProxyFrom, opts.TLS); err != nil {
+		return nil, err
 	}
 	if err := e.hold(); err != nil {
 		return nil, err
@@ -185,20 +172,19 @@ func (ln *Listener) localAddr(s sock.Socket) *net.Addr {
 }
 
 func (ln *Listener) acceptFailed(err error) {
-	var temporary interface{ Temporary() bool }
-	if passing := sock.Exhausted(err) || errors.As(err, &temporary) && temporary.Temporary(); !passing {
+	if !policy.AcceptMayRecover(err) {
 		ln.fail(err)
 		return
 	}
 	ln.loop.stats.AcceptErrors++
 	ln.warn(ln.loop, &ln.nextAcceptWarning, "eddy: accept failed and will be retried; check the descriptor limit", "err", err)
-	ln.backoff = min(max(2*ln.backoff, minAcceptBackoff), maxAcceptBackoff)
+	ln.backoff = policy.AcceptBackoff(ln.backoff)
 	ln.loop.After(ln.backoff, ln.resume)
 }
 
 // warn logs from loop l, unless it is too early for the next line of its kind.
 func (ln *Listener) warn(l *Loop, next *atomic.Int64, msg string, attrs ...any) {
-	if now, due := l.now(), next.Load(); int64(now) >= due && next.CompareAndSwap(due, int64(now+warningPeriod)) {
+	if now, due := l.now(), next.Load(); int64(now) >= due && next.CompareAndSwap(due, int64(now+policy.WarningPeriod)) {
 		l.engine.config.Logger.Warn(msg, append(attrs, "addr", ln.addr)...)
 	}
 }

@@ -69,7 +69,7 @@ func (c *Conn) readProxyHeader(in []byte) int {
 	if timeout := c.rare.setup.timeout; timeout != nil {
 		timeout.Stop()
 	}
-	c.rare.proxy = &ProxyHeader{Via: c.RemoteAddr(), header: header}
+	c.rare.proxy = &ProxyHeader{Via: c.RemoteAddr(), Extensions: header.Extensions}
 	if header.Source.IsValid() {
 		c.peer, c.local = header.Source, tcpAddr(header.Destination)
 	}
@@ -157,13 +157,13 @@ func (ln *Listener) trusts(s sock.Socket) bool {
 type ProxyHeader struct {
 	// Via is the address of the proxy itself.
 	Via net.Addr
-
-	header proxyproto.Header
+	// Extensions holds the fields that TLVs yields, as they were sent.
+	Extensions []byte
 }
 
 // TLVs yields the type and value of each extension field of a version 2 header.
 // The values must not be changed.
-func (h *ProxyHeader) TLVs() iter.Seq2[byte, []byte] { return h.header.TLVs }
+func (h *ProxyHeader) TLVs() iter.Seq2[byte, []byte] { return proxyproto.TLVs(h.Extensions) }
 
 // ProxyHeader returns the connection's PROXY header, or nil if it had none.
 func (c *Conn) ProxyHeader() *ProxyHeader {

@@ -7,10 +7,9 @@ import (
 	"maps"
 	"slices"
 	"time"
-)
 
-// stuckTime is how long a forced shutdown waits without any progress.
-const stuckTime = 5 * time.Second
+	"github.com/eddy/eddy/internal/policy"
+)
 
 var errLoopStuck = errors.New("a callback or slow work has not returned and is still running")
 
@@ -75,7 +74,7 @@ func (e *Engine) awaitLoops() bool {
 		select {
 		case <-e.done:
 			return true
-		case <-time.After(stuckTime):
+		case <-time.After(policy.ProgressTime):
 			if e.holds.Load() == before {
 				return false
 			}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/internal/driver/sim"
+	"github.com/eddy/eddy/internal/policy"
 )
 
 // A simConn is a connection with a model of it, built from what its handler did
@@ -279,7 +280,7 @@ func (m *simConn) checkClosed() {
 		m.check(p.sentFIN && m.offered == p.sent && (m.sawEOF || m.consumed == p.sent), "an orderly close that nobody asked for")
 	}
 	if !p.sentFIN && r.forced == simNever {
-		m.check(r.now() >= m.closingAt+min(lingerTime, m.Limits().CloseTimeout), "closed without lingering while the peer could still send")
+		m.check(r.now() >= m.closingAt+min(policy.LingerTime, m.Limits().CloseTimeout), "closed without lingering while the peer could still send")
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/internal/driver/sim"
+	"github.com/eddy/eddy/internal/policy"
 )
 
 var simMillion = flag.Bool("sim.million", false, "have TestSimScale hold a million connections")
@@ -48,7 +49,7 @@ func (c *simCrowd) onClosed(conn *Conn, err error) {
 	}
 	c.idle++
 	spokeAt, _ := conn.State().(time.Duration)
-	late := c.world.Now() - spokeAt - simCrowdIdle - lingerTime
+	late := c.world.Now() - spokeAt - simCrowdIdle - policy.LingerTime
 	if !errors.Is(err, ErrIdleTimeout) || late < 0 || late > simSlack {
 		c.t.Errorf("connection %d closed with %v, %v after its time", conn.ID(), err, late)
 	}

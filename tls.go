@@ -8,6 +8,7 @@ import (
 	"net"
 
 	"github.com/eddy/eddy/internal/buffer"
+	"github.com/eddy/eddy/internal/policy"
 	"github.com/eddy/eddy/internal/tlspump"
 )
 
@@ -45,7 +46,7 @@ type session struct {
 // Data is not called meanwhile. If the handshake succeeds, done is called unless
 // it is nil. If not, the connection closes with the reason.
 func (c *Conn) StartTLS(config *tls.Config, done func(*Conn)) error {
-	if err := checkServerTLS(config); err != nil {
+	if err := policy.CheckServerTLS(config); err != nil {
 		return err
 	}
 	return c.startTLS(config, false, done)
@@ -65,13 +66,6 @@ func checkClientTLS(config *tls.Config) error {
 		return errors.New("eddy: the TLS config has no ServerName to verify the server against")
 	case config.Renegotiation != tls.RenegotiateNever:
 		return fmt.Errorf("eddy: TLS renegotiation: %w", errors.ErrUnsupported)
-	}
-	return nil
-}
-
-func checkServerTLS(config *tls.Config) error {
-	if config == nil || len(config.Certificates) == 0 && config.GetCertificate == nil && config.GetConfigForClient == nil {
-		return errors.New("eddy: the TLS config has no certificate; set Certificates, GetCertificate or GetConfigForClient")
 	}
 	return nil
 }

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/eddy/eddy/internal/policy"
 )
 
 const (
@@ -127,7 +129,7 @@ func (w *watchdog) warn(l *Loop, here place, now time.Duration) {
 	if here != (place{w.turnStart.Load(), w.suspect.Load()}) {
 		stack = "the callback returned before its stack could be taken"
 	}
-	w.nextWarning = now + warningPeriod
+	w.nextWarning = now + policy.WarningPeriod
 	l.engine.config.Logger.Warn("eddy: a callback is blocking its loop; move slow work to Await", append(attrs, "stack", stack)...)
 }
 

@@ -48,7 +48,7 @@ func (w *Watcher) open(socket *eddy.Conn, news *Result) (c *Conn, err error) {
 	case l.closed:
 		return nil, ErrClosed
 	case news != nil && !w.reserve():
-		return nil, ErrTooManyPending
+		return nil, errTooManyPending
 	}
 	s.owner = &Conn{stream: s}
 	socket.SetState(s)

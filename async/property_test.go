@@ -124,7 +124,7 @@ func (l *ledger) submit(t *testing.T, rng *rand.Rand) {
 		}
 		if err == nil {
 			*count++
-		} else if !errors.Is(err, net.ErrClosed) && !errors.Is(err, async.ErrTooManyPending) {
+		} else if !errors.Is(err, net.ErrClosed) && !errors.Is(err, eddy.ErrTooManyPending) {
 			t.Errorf("refused with %v", err)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+
+	"github.com/eddy/eddy"
 )
 
 // An Op says what a [Result] reports.
@@ -65,15 +67,14 @@ var (
 	ErrCanceled = errors.New("async: operation was cancelled")
 	// ErrEmptyBuffer refuses an operation that could move no byte.
 	ErrEmptyBuffer = errors.New("async: the buffer is empty")
-	// ErrTooManyPending refuses an operation that would pass a limit in [Options].
-	ErrTooManyPending = errors.New("async: too many pending operations; wait for results first")
 )
 
 var (
-	errWriteClosed = fmt.Errorf("async: CloseWrite was already called: %w", net.ErrClosed)
-	errNoConn      = errors.New("async: not a connection; get one from Watcher.Adopt or a Result")
-	errNilConn     = errors.New("async: cannot adopt a nil connection")
-	errNoEngine    = errors.New("async: the engine is nil; make one with eddy.New")
-	errOtherEngine = errors.New("async: the watcher's Handler was given to another engine")
-	errSecondWait  = errors.New("async: another goroutine is in Wait; use one watcher for each")
+	errTooManyPending = fmt.Errorf("async: wait for results first: %w", eddy.ErrTooManyPending)
+	errWriteClosed    = fmt.Errorf("async: CloseWrite was already called: %w", net.ErrClosed)
+	errNoConn         = errors.New("async: not a connection; get one from Watcher.Adopt or a Result")
+	errNilConn        = errors.New("async: cannot adopt a nil connection")
+	errNoEngine       = errors.New("async: the engine is nil; make one with eddy.New")
+	errOtherEngine    = errors.New("async: the watcher's Handler was given to another engine")
+	errSecondWait     = errors.New("async: another goroutine is in Wait; use one watcher for each")
 )

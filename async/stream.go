@@ -94,7 +94,7 @@ func (s *stream) failure() error { return cmp.Or(s.rare.reason, net.ErrClosed) }
 func (s *stream) admit(c *Conn, queued int32, buf []byte, value any, deadline time.Time) (*operation, error) {
 	w := s.lane.watcher
 	if int(queued) >= w.options.MaxPendingPerConn || !w.reserve() {
-		return nil, ErrTooManyPending
+		return nil, errTooManyPending
 	}
 	s.owner = c
 	op := s.lane.spare.get()

@@ -16,7 +16,7 @@ import (
 // the defaults.
 type Options struct {
 	// MaxPending bounds the operations and results that Wait has yet to return.
-	// At the limit, submissions fail with [ErrTooManyPending] and new connections
+	// At the limit, submissions fail with [eddy.ErrTooManyPending] and new connections
 	// are reset. The default is 4,194,304.
 	MaxPending int
 	// MaxPendingPerConn bounds the unfinished reads of one connection, and

@@ -120,10 +120,10 @@ func TestPendingOperationsAreBounded(t *testing.T) {
 		b, peer := r.connect()
 		r.must(a.Read(nil, 1, never))
 		r.must(a.Read(nil, 2, never))
-		r.refused(a.Read(nil, nil, never), async.ErrTooManyPending)
+		r.refused(a.Read(nil, nil, never), eddy.ErrTooManyPending)
 		r.must(b.Write([]byte("x"), 3, never))
 		peer.Expect("x")
-		r.refused(b.Read(nil, nil, never), async.ErrTooManyPending) // an undelivered result counts
+		r.refused(b.Read(nil, nil, never), eddy.ErrTooManyPending) // an undelivered result counts
 		if late, err := enginetest.TryDial(t, r.addr); err == nil {
 			late.ExpectReset()
 		}

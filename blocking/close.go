@@ -8,13 +8,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/eddy/eddy/internal/policy"
 	"github.com/eddy/eddy/internal/sock"
 )
-
-// lingerTime is how long a closing connection goes on discarding input. Closing
-// a socket that still receives makes the kernel send a reset, which can destroy
-// the last reply before the peer has read it.
-const lingerTime = 500 * time.Millisecond
 
 type (
 	halfCloser interface{ CloseWrite() error }
@@ -62,7 +58,7 @@ func closeInOrder(c net.Conn, timeout time.Duration) {
 func linger(c net.Conn, timeout time.Duration) bool {
 	end := time.Now().Add(timeout)
 	for delivered := false; ; {
-		if c.SetReadDeadline(time.Now().Add(min(lingerTime, time.Until(end)))) != nil {
+		if c.SetReadDeadline(time.Now().Add(min(policy.LingerTime, time.Until(end)))) != nil {
 			return true
 		}
 		// The wrapper hides WriteTo, which would allocate a buffer.

@@ -7,14 +7,12 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/eddy/eddy/internal/sock"
+	"github.com/eddy/eddy/internal/policy"
 )
 
 const (
 	maxAcceptLoops     = 1024
 	defaultAcceptLoops = 4
-	// descriptorReserve is left for the program's files.
-	descriptorReserve = 64
 )
 
 // Config holds the settings of a [Server]. The zero value is a safe default.
@@ -52,8 +50,7 @@ func (cfg Config) withDefaults() (Config, error) {
 			cfg.MaxConns, cfg.MaxHandshakes, cfg.CloseTimeout, cfg.DrainSpread, cfg.Grace)
 	}
 	cfg.AcceptLoops = cmp.Or(cfg.AcceptLoops, min(runtime.GOMAXPROCS(0), defaultAcceptLoops))
-	descriptors := sock.DescriptorLimit()
-	cfg.MaxConns = cmp.Or(cfg.MaxConns, descriptors-min(descriptorReserve, descriptors/2))
+	cfg.MaxConns = cmp.Or(cfg.MaxConns, policy.MaxConns(0))
 	cfg.MaxHandshakes = cmp.Or(cfg.MaxHandshakes, 1<<14)
 	cfg.CloseTimeout = cmp.Or(cfg.CloseTimeout, 30*time.Second)
 	cfg.Grace = cmp.Or(cfg.Grace, 10*time.Second)

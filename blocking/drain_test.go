@@ -29,7 +29,7 @@ func TestDrainSpreadEndsTheContextsInTurn(t *testing.T) {
 			t.Errorf("handler %d ended after %v, before its turn at %v", i, after, turn)
 		}
 	}
-	if got, want := s.Stats(), (blocking.Stats{Accepted: clients, Opened: clients, Closed: eddy.CloseCounts{Clean: clients}}); got != want {
+	if got, want := s.Stats(), (eddy.Stats{Accepted: clients, Opened: clients, Closed: eddy.CloseCounts{Clean: clients}}); got != want {
 		t.Errorf("the stats end as %+v, want %+v", got, want)
 	}
 }

@@ -10,14 +10,8 @@ import (
 	"time"
 
 	"github.com/eddy/eddy"
+	"github.com/eddy/eddy/internal/policy"
 	"github.com/eddy/eddy/internal/sock"
-)
-
-const (
-	minAcceptBackoff = 5 * time.Millisecond
-	maxAcceptBackoff = time.Second
-	// warningPeriod is the least time between a listener's lines in the log.
-	warningPeriod = time.Minute
 )
 
 var errNoHandler = errors.New("blocking: the Handler is nil")
@@ -146,7 +140,7 @@ func (ln *Listener) acceptLoop() {
 		if !ln.survives(err) {
 			return
 		}
-		backoff = min(max(2*backoff, minAcceptBackoff), maxAcceptBackoff)
+		backoff = policy.AcceptBackoff(backoff)
 		select {
 		case <-time.After(backoff):
 		case <-ln.closed:
@@ -179,13 +173,12 @@ func (ln *Listener) survives(err error) bool {
 	default:
 	}
 	s := ln.server
-	var temporary interface{ Temporary() bool }
 	switch {
 	case errors.Is(err, eddy.ErrShutdown):
 		s.stop(nil)
 	case errors.Is(err, net.ErrClosed):
 		ln.Close()
-	case sock.Exhausted(err) || errors.As(err, &temporary) && temporary.Temporary():
+	case policy.AcceptMayRecover(err):
 		s.count(&s.stats.AcceptErrors)
 		ln.warn(&ln.nextAcceptWarning, "blocking: accept failed and will be retried; check the descriptor limit", "err", err)
 		return true
@@ -200,7 +193,7 @@ func (ln *Listener) warn(next *time.Time, msg string, attrs ...any) {
 	ln.warnMu.Lock()
 	defer ln.warnMu.Unlock()
 	if now := time.Now(); !now.Before(*next) {
-		*next = now.Add(warningPeriod)
+		*next = now.Add(policy.WarningPeriod)
 		ln.server.config.Logger.Warn(msg, append(attrs, "addr", ln.Addr())...)
 	}
 }

@@ -14,7 +14,9 @@ import (
 //
 // When it returns, the server closes c so that the peer gets all that was
 // written, even if it is still sending; a handler that closes c itself gives that
-// up. If it panics, c is reset.
+// up. If it panics, c is reset. The connections of an adopted listener get this only
+// if they have CloseWrite and SetLinger, or lead to one that has through a NetConn
+// method, as a tls.Conn does.
 //
 // ctx ends when the server drains, and when the handler returns. A drain leaves c
 // working, so that a request can be finished: a handler that waits for the next
@@ -33,7 +35,7 @@ type Server struct {
 	listeners map[*Listener]struct{}
 	conns     map[*conn]struct{}
 	settingUp list.List // of *conn, oldest first
-	stats     Stats
+	stats     eddy.Stats
 	forced    int // connections reset by shutdown
 	closing   bool
 	failure   error
@@ -42,29 +44,6 @@ type Server struct {
 	stopping chan struct{} // closed when the server shuts itself down
 	deaf     chan struct{} // closed when the accept loops have ended
 	done     chan struct{} // closed when everything has stopped
-}
-
-// Stats describes a server.
-type Stats struct {
-	// Conns is the number of connections that are open now.
-	Conns int64
-	// Accepted counts the connections that the listeners took, whatever became of them.
-	Accepted uint64
-	// Opened counts the connections that were ever given to a handler.
-	Opened uint64
-	// Closed counts those that have closed: Clean if the handler returned, Panic if it
-	// did not, and Shutdown if a shutdown ran out of time.
-	Closed eddy.CloseCounts
-	// Refused counts those turned away by [Config].MaxConns or [eddy.ListenOptions].Admit.
-	Refused uint64
-	// Handshakes counts the TLS handshakes that succeeded.
-	Handshakes uint64
-	// HandshakeErrors counts the cases of [eddy.ListenOptions].HandshakeFailed.
-	HandshakeErrors uint64
-	// AcceptErrors counts the times that an accept loop had to back off.
-	AcceptErrors uint64
-	// Panics counts the handlers and hooks that panicked.
-	Panics uint64
 }
 
 // ListenAndServe serves h on addr with the default settings until ctx ends, and
@@ -102,12 +81,15 @@ func New(cfg Config) (*Server, error) {
 // Config returns the settings in force, with the defaults filled in.
 func (s *Server) Config() Config { return s.config }
 
-// Stats returns the server's statistics.
-func (s *Server) Stats() Stats {
+// Stats returns the server's statistics. It has no loops or buffers, and does not see
+// what handlers read and write, so those fields are zero. A connection closed Clean if
+// its handler returned, Panic if it did not, and Shutdown if a shutdown reset it.
+func (s *Server) Stats() eddy.Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stats := s.stats
 	stats.Conns = int64(len(s.conns))
+	stats.Failed = stats.Closed.Panic + stats.Closed.Shutdown
 	return stats
 }
 

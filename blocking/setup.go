@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy"
+	"github.com/eddy/eddy/internal/policy"
 	"github.com/eddy/eddy/internal/proxyproto"
 )
 
@@ -32,13 +33,11 @@ var (
 // setupOptions returns a copy of o, or nil if it asks for nothing to come between
 // accept and the handler.
 func setupOptions(o eddy.ListenOptions) (*eddy.ListenOptions, error) {
-	switch {
-	case len(o.ProxyFrom) == 0 && o.Admit == nil && o.TLS == nil:
+	if len(o.ProxyFrom) == 0 && o.Admit == nil && o.TLS == nil {
 		return nil, nil
-	case o.TLS != nil && len(o.TLS.Certificates) == 0 && o.TLS.GetCertificate == nil && o.TLS.GetConfigForClient == nil:
-		return nil, errors.New("blocking: the TLS config has no certificate; set Certificates, GetCertificate or GetConfigForClient")
-	case slices.ContainsFunc(o.ProxyFrom, func(p netip.Prefix) bool { return !p.IsValid() }):
-		return nil, errors.New("blocking: ProxyFrom has an invalid prefix; make it with netip.ParsePrefix")
+	}
+	if err := policy.CheckSetup(o.ProxyFrom, o.TLS); err != nil {
+		return nil, err
 	}
 	o.ProxyFrom = slices.Clone(o.ProxyFrom)
 	o.Limits.HandshakeTimeout = cmp.Or(o.Limits.HandshakeTimeout, defaultHandshakeTimeout)

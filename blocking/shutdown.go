@@ -9,18 +9,11 @@ import (
 	"time"
 
 	"github.com/eddy/eddy"
+	"github.com/eddy/eddy/internal/policy"
 )
 
-const (
-	// firstWordTime is how long after its accept a silent connection is spared
-	// by a shutdown: its first request is probably on the way.
-	firstWordTime = time.Second
-	// drainPoll is the time between looks at the connections being spared.
-	drainPoll = 25 * time.Millisecond
-
-	// stuckTime is how long a forced shutdown waits without any progress.
-	stuckTime = 5 * time.Second
-)
+// drainPoll is the time between looks at the connections that are not yet drained.
+const drainPoll = 25 * time.Millisecond
 
 var errHandlerStuck = errors.New("a handler is still running although its connection is closed")
 
@@ -132,7 +125,7 @@ func (s *Server) openConns() []*conn {
 // drainIfDue ends the handler's context unless c is to be spared, and reports
 // whether it has ended.
 func (c *conn) drainIfDue() bool {
-	if time.Since(c.openedAt) >= firstWordTime || !c.listener.shakesHands() && answered(c.Conn) {
+	if time.Since(c.openedAt) >= policy.FirstWordTime || !c.listener.shakesHands() && answered(c.Conn) {
 		c.drain()
 	}
 	return c.ctx.Err() != nil
@@ -150,7 +143,7 @@ func (s *Server) force() (stopped bool) {
 			s.cutAll() // those accepted meanwhile
 		case <-s.done:
 			return true
-		case <-time.After(stuckTime):
+		case <-time.After(policy.ProgressTime):
 			if s.Stats().Conns == before {
 				return false
 			}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"net"
 	"slices"
 	"sync"
@@ -19,7 +18,8 @@ const headerReadSize = 256
 // A wire is the layer over a socket that has a PROXY header or carries TLS.
 type wire struct {
 	net.Conn
-	proxy    *ProxyHeader
+	proxy    *eddy.ProxyHeader
+	header   proxyproto.Header
 	underTLS bool
 
 	readMu sync.Mutex
@@ -45,7 +45,7 @@ func (w *wire) readProxyHeader() error {
 			return err
 		}
 		if length > 0 {
-			w.proxy = &ProxyHeader{Via: w.Conn.RemoteAddr(), header: header}
+			w.header, w.proxy = header, &eddy.ProxyHeader{Via: w.Conn.RemoteAddr(), Extensions: header.Extensions}
 			if w.heard = len(in) > length; w.heard {
 				w.ahead = in[length:]
 			}
@@ -76,18 +76,18 @@ func (w *wire) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (w *wire) proxied() bool { return w.proxy != nil && w.proxy.header.Source.IsValid() }
+func (w *wire) proxied() bool { return w.header.Source.IsValid() }
 
 func (w *wire) RemoteAddr() net.Addr {
 	if w.proxied() {
-		return net.TCPAddrFromAddrPort(w.proxy.header.Source)
+		return net.TCPAddrFromAddrPort(w.header.Source)
 	}
 	return w.Conn.RemoteAddr()
 }
 
 func (w *wire) LocalAddr() net.Addr {
 	if w.proxied() {
-		return net.TCPAddrFromAddrPort(w.proxy.header.Destination)
+		return net.TCPAddrFromAddrPort(w.header.Destination)
 	}
 	return w.Conn.LocalAddr()
 }
@@ -101,22 +101,9 @@ func (w *wire) CloseWrite() error {
 	return errors.ErrUnsupported // an adopted listener may return any type
 }
 
-// A ProxyHeader is what the PROXY protocol said about a connection, beyond the
-// addresses that its RemoteAddr and LocalAddr report.
-type ProxyHeader struct {
-	// Via is the address of the proxy itself.
-	Via net.Addr
-
-	header proxyproto.Header
-}
-
-// TLVs yields the type and value of each extension field of a version 2 header.
-// The values must not be changed.
-func (h *ProxyHeader) TLVs() iter.Seq2[byte, []byte] { return h.header.TLVs }
-
 // ProxyHeaderOf returns the header that [Server.Listen] read from a handler's
 // connection, or nil if it read none.
-func ProxyHeaderOf(c net.Conn) *ProxyHeader {
+func ProxyHeaderOf(c net.Conn) *eddy.ProxyHeader {
 	for {
 		switch upper := c.(type) {
 		case *wire:

@@ -46,33 +46,22 @@ func NewCollector(e *eddy.Engine) prometheus.Collector {
 	config, loops := e.Config(), e.Loops()
 	return prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
 		s := e.Stats()
-		out <- open.of(float64(s.Conns))
-		out <- connLimit.of(float64(config.MaxConns))
+		collectConns(out, s, config.MaxConns)
 		out <- paused.of(float64(s.Paused))
-		out <- accepted.of(float64(s.Accepted))
-		out <- opened.of(float64(s.Opened))
-		out <- refused.of(float64(s.Refused))
-		out <- closed.of(float64(s.Closed.Clean), "clean")
-		out <- closed.of(float64(s.Closed.Panic), "panic")
 		out <- closed.of(float64(s.Closed.Limit), "limit")
 		out <- closed.of(float64(s.Closed.Stalled), "stalled")
 		out <- closed.of(float64(s.Closed.Timeout), "timeout")
-		out <- closed.of(float64(s.Closed.Shutdown), "shutdown")
 		out <- closed.of(float64(s.Closed.Aborted), "aborted")
 		out <- closed.of(float64(s.Closed.Broken), "broken")
 		out <- closed.of(float64(s.Closed.Other), "other")
-		out <- acceptErrors.of(float64(s.AcceptErrors))
 		out <- received.of(float64(s.BytesRead))
 		out <- sent.of(float64(s.BytesWritten))
 		out <- queued.of(float64(s.QueuedBytes))
 		out <- refusedWrites.of(float64(s.RefusedWrites))
 		out <- buffers.of(float64(s.BufferBytes))
 		out <- budget.of(float64(config.BufferBudget))
-		out <- handshakes.of(float64(s.Handshakes))
-		out <- handshakeErrors.of(float64(s.HandshakeErrors))
 		out <- workRunning.of(float64(s.WorkRunning))
 		out <- workWaiting.of(float64(s.WorkWaiting))
-		out <- panics.of(float64(s.Panics))
 		for i, l := range loops {
 			s := l.Stats()
 			out <- loopConns.of(float64(s.Conns), strconv.Itoa(i))
@@ -86,20 +75,24 @@ func NewCollector(e *eddy.Engine) prometheus.Collector {
 // not see what its handlers read and write. It is safe from any goroutine.
 func NewBlockingCollector(server *blocking.Server) prometheus.Collector {
 	return prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
-		s := server.Stats()
-		out <- open.of(float64(s.Conns))
-		out <- connLimit.of(float64(server.Config().MaxConns))
-		out <- accepted.of(float64(s.Accepted))
-		out <- opened.of(float64(s.Opened))
-		out <- refused.of(float64(s.Refused))
-		out <- closed.of(float64(s.Closed.Clean), "clean")
-		out <- closed.of(float64(s.Closed.Panic), "panic")
-		out <- closed.of(float64(s.Closed.Shutdown), "shutdown")
-		out <- acceptErrors.of(float64(s.AcceptErrors))
-		out <- handshakes.of(float64(s.Handshakes))
-		out <- handshakeErrors.of(float64(s.HandshakeErrors))
-		out <- panics.of(float64(s.Panics))
+		collectConns(out, server.Stats(), server.Config().MaxConns)
 	})
+}
+
+// collectConns sends what both kinds of server know.
+func collectConns(out chan<- prometheus.Metric, s eddy.Stats, maxConns int) {
+	out <- open.of(float64(s.Conns))
+	out <- connLimit.of(float64(maxConns))
+	out <- accepted.of(float64(s.Accepted))
+	out <- opened.of(float64(s.Opened))
+	out <- refused.of(float64(s.Refused))
+	out <- closed.of(float64(s.Closed.Clean), "clean")
+	out <- closed.of(float64(s.Closed.Panic), "panic")
+	out <- closed.of(float64(s.Closed.Shutdown), "shutdown")
+	out <- acceptErrors.of(float64(s.AcceptErrors))
+	out <- handshakes.of(float64(s.Handshakes))
+	out <- handshakeErrors.of(float64(s.HandshakeErrors))
+	out <- panics.of(float64(s.Panics))
 }
 
 type family struct {

@@ -66,7 +66,7 @@ func echo(watcher *async.Watcher) {
 			case r.Op == async.OpRead:
 				err = r.Conn.Write(r.Buf, nil, time.Time{})
 			}
-			if errors.Is(err, async.ErrTooManyPending) {
+			if errors.Is(err, eddy.ErrTooManyPending) {
 				_ = r.Conn.Abort() // fails only if it has gone already
 			}
 		}

@@ -107,7 +107,7 @@ func shoutResults(watcher *async.Watcher) {
 			case r.Op == async.OpRead:
 				err = r.Conn.Write(shout(r.Buf), nil, time.Time{})
 			}
-			if errors.Is(err, async.ErrTooManyPending) {
+			if errors.Is(err, eddy.ErrTooManyPending) {
 				_ = r.Conn.Abort() // fails only if it has gone already
 			}
 		}

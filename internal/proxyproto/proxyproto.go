@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"iter"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -36,17 +37,20 @@ type Header struct {
 	// health check, or for a client that did not use TCP.
 	Source, Destination netip.AddrPort
 
-	tlvs []byte // checked, and left packed so that thousands cost no more than their bytes
+	// Extensions are checked, and left packed so that thousands cost no more than their bytes.
+	Extensions []byte
 }
 
-// TLVs yields the header's type-length-value fields in order, less the padding.
-func (h *Header) TLVs(yield func(kind byte, value []byte) bool) {
-	for rest := h.tlvs; len(rest) > 0; {
-		kind, value, _ := cutTLV(rest)
-		if kind != typePadding && !yield(kind, value) {
-			return
+// TLVs yields the type-length-value fields of extensions in order, less the padding.
+func TLVs(extensions []byte) iter.Seq2[byte, []byte] {
+	return func(yield func(kind byte, value []byte) bool) {
+		for rest := extensions; ; {
+			kind, value, ok := cutTLV(rest)
+			if !ok || kind != typePadding && !yield(kind, value) {
+				return
+			}
+			rest = rest[3+len(value):]
 		}
-		rest = rest[3+len(value):]
 	}
 }
 
@@ -139,9 +143,9 @@ func parseV2(b []byte) (h Header, length int, err error) {
 		h.Source, h.Destination = addrPort(body[:n], body[2*n:]), addrPort(body[n:2*n], body[2*n+2:])
 	}
 	if len(body) > size {
-		h.tlvs = body[size:]
+		h.Extensions = body[size:]
 	}
-	if err := checkTLVs(header, h.tlvs); err != nil {
+	if err := checkTLVs(header, h.Extensions); err != nil {
 		return Header{}, 0, err
 	}
 	return h, length, nil

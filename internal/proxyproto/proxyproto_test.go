@@ -28,7 +28,7 @@ func tlv(kind byte, value string) string {
 
 func describe(h Header) string {
 	text := fmt.Sprint(h.Source, h.Destination)
-	for kind, value := range h.TLVs {
+	for kind, value := range TLVs(h.Extensions) {
 		text += fmt.Sprintf(" %x=%q", kind, value)
 	}
 	return text

@@ -1,0 +1,69 @@
+// Package policy holds the rules that the engine and package blocking both keep, so
+// that a server behaves the same in either.
+package policy
+
+import (
+	"crypto/tls"
+	"errors"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/eddy/eddy/internal/sock"
+)
+
+const (
+	// LingerTime is how long a closing connection goes on discarding input. Closing a
+	// socket that still receives makes the kernel send a reset, which can destroy the
+	// last reply before the peer has read it.
+	LingerTime = 500 * time.Millisecond
+	// FirstWordTime is how long after its accept a silent connection is spared by a
+	// shutdown: its first request is probably on the way.
+	FirstWordTime = time.Second
+	// ProgressTime is how long a forced shutdown waits without any progress.
+	ProgressTime = 5 * time.Second
+	// WarningPeriod is the least time between two warnings of one kind in the log.
+	WarningPeriod = time.Minute
+
+	minAcceptBackoff = 5 * time.Millisecond
+	maxAcceptBackoff = time.Second
+	// descriptorReserve is left for the program's files.
+	descriptorReserve = 64
+)
+
+// MaxConns returns the default connection limit of a server that needs ownDescriptors
+// for itself.
+func MaxConns(ownDescriptors int) int {
+	limit := sock.DescriptorLimit()
+	return limit - min(descriptorReserve+ownDescriptors, limit/2)
+}
+
+// AcceptMayRecover reports whether accepting is worth trying again after err.
+func AcceptMayRecover(err error) bool {
+	var temporary interface{ Temporary() bool }
+	return sock.Exhausted(err) || errors.As(err, &temporary) && temporary.Temporary()
+}
+
+// AcceptBackoff returns the wait that follows last, which is 0 after a success.
+func AcceptBackoff(last time.Duration) time.Duration {
+	return min(max(2*last, minAcceptBackoff), maxAcceptBackoff)
+}
+
+// CheckServerTLS refuses a config with which every handshake would fail.
+func CheckServerTLS(config *tls.Config) error {
+	if config == nil || len(config.Certificates) == 0 && config.GetCertificate == nil && config.GetConfigForClient == nil {
+		return errors.New("eddy: the TLS config has no certificate; set Certificates, GetCertificate or GetConfigForClient")
+	}
+	return nil
+}
+
+// CheckSetup checks a listener's ProxyFrom and its TLS config, which may be nil.
+func CheckSetup(proxyFrom []netip.Prefix, config *tls.Config) error {
+	if slices.ContainsFunc(proxyFrom, func(p netip.Prefix) bool { return !p.IsValid() }) {
+		return errors.New("eddy: ProxyFrom has an invalid prefix; make it with netip.ParsePrefix")
+	}
+	if config == nil {
+		return nil
+	}
+	return CheckServerTLS(config)
+}
