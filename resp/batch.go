@@ -47,6 +47,11 @@ type extent struct{ out, inserts int }
 
 func (b *batch) extent() extent { return extent{len(b.out), len(b.inserts)} }
 
+func (b *batch) cutTo(e extent) {
+	clear(b.inserts[e.inserts:])
+	b.out, b.inserts = b.out[:e.out], b.inserts[:e.inserts]
+}
+
 // An insert is a shared value or a deferred reply that goes in before out[at].
 type insert struct {
 	at       int

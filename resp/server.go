@@ -29,8 +29,8 @@ type Server struct {
 	// Limits are those that each connection starts with. A command also has to fit
 	// [eddy.Limits].MaxInput.
 	Limits Limits
-	// MaxReply is about the most bytes in the reply to one command. A larger one closes
-	// the connection. The default is 1 GiB.
+	// MaxReply is the most bytes in the reply to one command, to within 32 KiB. In place
+	// of a larger one the client gets an error and is closed. The default is 1 GiB.
 	MaxReply int
 }
 

@@ -1,7 +1,5 @@
 package resp
 
-import "slices"
-
 // writing returns the batch that a write goes to. It must be followed by wrote.
 func (c *Conn) writing() *batch {
 	if c.batch != nil {
@@ -25,11 +23,12 @@ func (c *Conn) wrote(b *batch, out []byte) {
 
 func (c *Conn) checkWritten(b *batch) {
 	if !b.closed && int64(len(b.out))+b.shared-batchBytes > int64(c.server.MaxReply) {
+		b.cutTo(b.whole)
+		b.out = AppendError(b.out, "ERR reply is larger than the limit")
 		c.CloseWithError(ErrReplyTooLarge)
-		b.kept = b.whole
 	}
 	if b.closed {
-		b.out, b.inserts = b.out[:b.kept.out], slices.Delete(b.inserts, b.kept.inserts, len(b.inserts))
+		b.cutTo(b.kept)
 	}
 	if b.direct {
 		c.endBatch(b)
