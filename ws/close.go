@@ -1,6 +1,7 @@
 package ws
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -156,9 +157,11 @@ func (c *Conn) drain() {
 
 func (c *Conn) closed(err error) {
 	switch {
-	case err == nil && !c.has(inputOver):
-		err = net.ErrClosed // through the engine's Conn, with no handshake
-	case err != nil && c.rare != nil && c.rare.failure != nil && !errors.Is(err, c.rare.failure):
+	case !c.has(inputOver):
+		err = cmp.Or(err, net.ErrClosed) // through the engine's Conn, with no handshake
+	case err == nil:
+		err = c.rare.failure
+	case c.rare.failure != nil && !errors.Is(err, c.rare.failure):
 		err = fmt.Errorf("%w, and then %w", c.rare.failure, err)
 	}
 	c.flags |= closing | deaf | inputOver

@@ -9,7 +9,7 @@ import (
 	"github.com/eddy/eddy"
 )
 
-// maxCopied is the largest prepared frame that is copied to each receiver, where
+// maxCopied is the most of prepared frames that is copied to each receiver, where
 // that costs no more than a reference would.
 const maxCopied = 128
 
@@ -97,15 +97,20 @@ func (c *Conn) Write(kind Kind, msg []byte) error {
 }
 
 // WritePrepared is Write with nothing to check, frame or, unless p is small, copy.
-func (c *Conn) WritePrepared(p *Prepared) error {
+func (c *Conn) WritePrepared(p *Prepared) error { return c.WriteFrames(p.frame(c.windowBits)) }
+
+// WriteFrames is WritePrepared for a caller that has framed its own messages, as with
+// [Header.Append], so that a batch of them can be shared. It does not check frames,
+// which must be whole messages, unmasked and uncompressed. Nobody may ever change
+// frames again.
+func (c *Conn) WriteFrames(frames []byte) error {
 	if c.has(closing) {
 		return net.ErrClosed
 	}
-	frame := p.frame(c.windowBits)
-	if len(frame) > maxCopied {
-		return c.conn.WriteShared(frame)
+	if len(frames) > maxCopied {
+		return c.conn.WriteShared(frames)
 	}
-	_, err := c.conn.Write(frame)
+	_, err := c.conn.Write(frames)
 	return err
 }
 

@@ -22,6 +22,10 @@ const (
 	// maxKeptBuffer is the largest buffer that goes back to a pool.
 	maxKeptBuffer = 1 << 20
 
+	// firstRoom is doubled until a message fits. It is no power of two, as limits
+	// are, or the one byte that shows a message to be too large would cost a copy.
+	firstRoom = 5 << 10
+
 	// maxStreams bounds the final blocks in a message. Each costs a copy of the
 	// window, for as little as two bytes of input.
 	maxStreams = 256
@@ -127,7 +131,7 @@ func (f *inflater) readStream(limit int) error {
 	for {
 		size := len(f.out)
 		if size == cap(f.out) {
-			f.out = append(make([]byte, 0, size+min(max(size, 4<<10), limit+1-size)), f.out...)
+			f.out = append(make([]byte, 0, size+min(max(size, firstRoom), limit+1-size)), f.out...)
 		}
 		n, err := f.reader.Read(f.out[size:cap(f.out)])
 		switch f.out = f.out[:size+n]; {

@@ -47,22 +47,32 @@ func (c *Conn) hear() {
 func (c *Conn) look() {
 	// Unlike Every, this leaves a whole period between looks on a loop that ran late.
 	c.timer.Reset(c.server.heartbeat())
-	switch p := &c.pulse; {
-	case c.has(heard):
-		c.flags &^= heard
-		p.patience = 0
+	p := &c.pulse
+	switch {
 	case c.has(overdue):
-	case p.patience == 0:
-		if c.writeControl(Ping, nil) == nil {
-			p.pingEnd = c.conn.Written() + int64(c.conn.Queued())
-			p.patience = 1 + int(min(p.pingEnd-p.read, maxBacklog)/backlogStep)
-		}
+	case c.has(heard) || p.patience == 0:
+		c.flags &^= heard
+		c.expectAnswer()
 	case c.conn.Written() < p.pingEnd: // a peer that takes nothing is for StallTimeout
 	default:
 		if p.patience--; p.patience == 0 {
 			c.condemn()
 		}
 	}
+}
+
+// expectAnswer pings even a peer that is talking, as proxies drop a connection on
+// which the server is silent. With one ping out at a time, a pong says which it answers.
+func (c *Conn) expectAnswer() {
+	p := &c.pulse
+	if p.read == p.pingEnd {
+		if c.writeControl(Ping, nil) != nil {
+			p.patience = 0
+			return
+		}
+		p.pingEnd = c.conn.Written() + int64(c.conn.Queued())
+	}
+	p.patience = 1 + int(min(p.pingEnd-p.read, maxBacklog)/backlogStep)
 }
 
 // condemn leaves the verdict to the engine, which knows whether the silence is the

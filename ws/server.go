@@ -58,10 +58,9 @@ type Server struct {
 	// MaxInput as needed.
 	MaxMessage int
 
-	// Heartbeat is how often a connection is looked at. A peer that has been silent
-	// since the last look is pinged, and dropped if it is still silent at the next.
-	// It gets longer if much output is ahead of the ping, and is never dropped while
-	// reading is paused. The default is 30 s; negative turns it off.
+	// Heartbeat is the time between pings. A peer that sends nothing at all for that
+	// long after one is dropped. It gets longer if much output is ahead of the ping,
+	// and a pause in reading does not count. The default is 30 s; negative turns it off.
 	Heartbeat time.Duration
 
 	// CloseTimeout is how long a peer has to answer a close frame, from when that is

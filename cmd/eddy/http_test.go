@@ -124,3 +124,27 @@ func TestLoadAgainstHTTP(t *testing.T) {
 	expectErrorLine(t, 2, "-path must", "load", "http", "-path", "/a b", "-addr", plain)
 	expectErrorLine(t, 2, "-size must", "load", "http", "-size", "-1", "-addr", plain)
 }
+
+// dialSocket opens /ws, with a first message "hi" in the handshake's write.
+func dialSocket(t *testing.T, addr string) *apptest.Client {
+	t.Helper()
+	client := apptest.Dial(t, addr)
+	client.Send("GET /ws HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n" +
+		"Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n\r\n\x81\x82\x00\x00\x00\x00hi")
+	for client.Expect("HTTP/1.1 101 "); client.Line() != "\r"; {
+		continue
+	}
+	client.Expect("\x81\x02hi")
+	return client
+}
+
+func TestHTTPWebSocketOutlastsTheIdleTimeout(t *testing.T) {
+	apptest.EachBackend(t, func(t *testing.T, backend string) {
+		p := startHTTP(t, "-backend", backend, "-idle-timeout", "500ms", "-loops", "1", "-log")
+		socket := dialSocket(t, p.Addr())
+		apptest.Dial(t, p.Addr()).ExpectEOF() // which has been idle for less
+		socket.Send("\x82\x81\x01\x00\x00\x00\xfe")
+		socket.Expect("\x82\x01\xff")
+		p.Stdout.Await(`"GET /ws HTTP/1.1" 101 `)
+	})
+}

@@ -32,3 +32,13 @@ func TestHTTPDrainFinishesARequestInFlight(t *testing.T) {
 		p.Stdout.Await(`"POST /echo HTTP/1.1" 200 4 `)
 	})
 }
+
+func TestHTTPDrainTellsWebSocketsThatItIsGoingAway(t *testing.T) {
+	p := startHTTP(t)
+	socket := dialSocket(t, p.Addr())
+	p.Signal(syscall.SIGTERM)
+	socket.Expect("\x88\x1d\x03\xe9the server is shutting down")
+	socket.Send("\x88\x80\x00\x00\x00\x00")
+	socket.ExpectEOF()
+	p.ExpectExit(0)
+}
