@@ -32,6 +32,21 @@ with a report.`,
 	},
 }
 
+var webSocketLoadMode = loadMode{
+	name: "ws",
+	addr: "127.0.0.1:8080",
+	about: `Sends binary messages to a WebSocket echo server and checks every byte that comes back.
+Exits 1 if a reply is wrong or no request is answered. SIGINT ends the run early,
+with a report.`,
+	flags: func(flags *flag.FlagSet) func(*load.Config) (load.Protocol, error) {
+		path := flags.String("path", "/ws", "the `path` to connect to, with any query")
+		size := flags.Int("size", 512, "`bytes` in a message")
+		return func(config *load.Config) (load.Protocol, error) {
+			return load.WebSocketEcho(hostHeader(config.Addr), *path, *size)
+		}
+	},
+}
+
 func hostHeader(addr string) string {
 	if addr == "" || strings.HasPrefix(addr, "unix:") {
 		return "localhost"

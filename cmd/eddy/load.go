@@ -41,7 +41,7 @@ with a report.`,
 			return load.Echo(*size)
 		}
 	},
-}, httpLoadMode, {
+}, httpLoadMode, webSocketLoadMode, respLoadMode, {
 	name: "idle",
 	addr: "127.0.0.1:1512",
 	idle: true,

@@ -41,6 +41,11 @@ func TestLoadExitStatus(t *testing.T) {
 		"echo -n 10 -d 1s" + good:              2,
 		"echo -size 0" + good:                  2,
 		"idle -rate 5" + good:                  2,
+		"resp -n 10 -command ping" + good:      1,
+		"resp -command del" + good:             2,
+		"resp -keys 0" + good:                  2,
+		"ws -n 10" + good:                      1,
+		"ws -path ws" + good:                   2,
 		"ping":                                 2,
 		"":                                     2,
 	} {

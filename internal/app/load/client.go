@@ -146,7 +146,10 @@ func onData(conn *eddy.Conn, in []byte) int {
 		c.waitingSince = w.now()
 		c.retire(replies, c.waitingSince)
 	}
-	if err != nil {
+	if errors.Is(err, errPeerLeft) {
+		c.fail(&w.errors.Closed, err)
+		return len(in)
+	} else if err != nil {
 		c.fail(&w.errors.Wrong, err)
 		return len(in)
 	}
@@ -165,7 +168,11 @@ func onData(conn *eddy.Conn, in []byte) int {
 func (c *client) receive(in []byte) (consumed, replies int, err error) {
 	for consumed < len(in) {
 		if replies == c.queued || c.state == parting {
-			return consumed, replies, errUnasked
+			n, err := c.takeUnasked(in[consumed:])
+			if consumed += n; n == 0 {
+				return consumed, replies, err
+			}
+			continue
 		}
 		n, complete, err := c.session.Receive(in[consumed:])
 		if consumed += n; err != nil || !complete {
@@ -177,6 +184,13 @@ func (c *client) receive(in []byte) (consumed, replies int, err error) {
 		}
 	}
 	return consumed, replies, nil
+}
+
+func (c *client) takeUnasked(in []byte) (consumed int, err error) {
+	if chatter, ok := c.session.(chatter); ok {
+		return chatter.TakeUnasked(in)
+	}
+	return 0, errUnasked
 }
 
 // retire records that the oldest n requests have been answered.

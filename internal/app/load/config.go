@@ -62,6 +62,8 @@ type Config struct {
 	PID int
 	// Progress, if not nil, is called a few times a second from the goroutine of [Run].
 	Progress func(Progress)
+	// Measuring, if not nil, is called from that goroutine as the measured time begins.
+	Measuring func()
 }
 
 // clientTLS fills in the ServerName, as later dials go to the address that it gave.

@@ -48,13 +48,10 @@ type httpProtocol struct {
 // of 2xx. Its body must be the one that was posted, if the path is /echo, and
 // otherwise the same as in the first reply.
 func HTTP(o HTTPOptions) (Protocol, error) {
-	invisible := func(r rune) bool { return r <= ' ' || r > '~' }
-	switch {
-	case !strings.HasPrefix(o.Path, "/") || strings.ContainsFunc(o.Path, invisible):
-		return nil, errors.New("-path must start with / and be percent-encoded")
-	case o.Host == "" || strings.ContainsFunc(o.Host, invisible):
-		return nil, errors.New("the host must be in ASCII, with no spaces")
-	case o.Size < 0 || o.Size > maxEchoSize:
+	if err := checkTarget(o.Host, o.Path); err != nil {
+		return nil, err
+	}
+	if o.Size < 0 || o.Size > maxEchoSize {
 		return nil, fmt.Errorf("-size must be from 0 to %d", maxEchoSize)
 	}
 	p := &httpProtocol{HTTPOptions: o, head: o.requestHead()}
@@ -66,6 +63,17 @@ func HTTP(o HTTPOptions) (Protocol, error) {
 	request := slices.Concat(p.head, bodies.window(0))
 	p.requestSize, p.batch = len(request), bytes.Repeat(request, max(maxBatchBytes/len(request), 1))
 	return p, nil
+}
+
+func checkTarget(host, path string) error {
+	invisible := func(r rune) bool { return r <= ' ' || r > '~' }
+	switch {
+	case !strings.HasPrefix(path, "/") || strings.ContainsFunc(path, invisible):
+		return errors.New("-path must start with / and be percent-encoded")
+	case host == "" || strings.ContainsFunc(host, invisible):
+		return errors.New("the host must be in ASCII, with no spaces")
+	}
+	return nil
 }
 
 func (o *HTTPOptions) requestHead() []byte {

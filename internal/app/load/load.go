@@ -6,6 +6,7 @@ package load
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"runtime"
 	"sync"
@@ -17,7 +18,8 @@ import (
 const (
 	progressPeriod = 250 * time.Millisecond
 	// Timeouts are looked for this many times in each Config.Timeout.
-	timeoutChecks = 4
+	timeoutChecks  = 4
+	preparingConns = 4
 )
 
 // Progress is a glimpse of a run that is under way.
@@ -36,6 +38,9 @@ type Progress struct {
 // measured; [Report.Err] judges one that was.
 func Run(ctx context.Context, config Config) (*Report, error) {
 	if err := config.Validate(); err != nil {
+		return nil, err
+	}
+	if err := prepare(ctx, config); err != nil {
 		return nil, err
 	}
 	if config.Requests > 0 {
@@ -62,6 +67,26 @@ func Run(ctx context.Context, config Config) (*Report, error) {
 		r.workers[l.Index()].checkTimeouts()
 	})
 	return r.measure(ctx)
+}
+
+// prepare makes the requests that those of config depend on, in a run of their own.
+func prepare(ctx context.Context, config Config) error {
+	p, ok := config.Protocol.(preparer)
+	if !ok {
+		return nil
+	}
+	first := Config{
+		Addr: config.Addr, TLS: config.TLS, Timeout: config.Timeout, Backend: config.Backend, Progress: config.Progress,
+		Conns: min(config.Conns, preparingConns), Loops: 1,
+	}
+	if first.Protocol, first.Requests, first.Pipeline = p.Preparation(); first.Protocol == nil {
+		return nil
+	}
+	report, err := Run(ctx, first)
+	if err != nil || report.Interrupted || report.Requests == first.Requests {
+		return err
+	}
+	return fmt.Errorf("preparing %s: %s", config.Addr, report.Errors.First)
 }
 
 type run struct {
@@ -104,7 +129,11 @@ func (r *run) phases() []phase {
 func (r *run) measure(ctx context.Context) (*Report, error) {
 	var last phase
 	var before sample
-	for _, last = range r.phases() {
+	phases := r.phases()
+	for i := range phases {
+		if last = phases[i]; i == len(phases)-1 && r.config.Measuring != nil {
+			r.config.Measuring()
+		}
 		var err error
 		if before, err = r.sample(); err != nil {
 			return nil, err
@@ -198,14 +227,14 @@ type sample struct {
 
 func (r *run) sample() (s sample, err error) {
 	if pid := r.config.PID; pid != 0 {
-		if s.serverRSS, err = residentBytes(pid); err != nil {
+		if s.serverRSS, err = ResidentBytes(pid); err != nil {
 			return s, err
 		}
-		if s.serverCPU, err = cpuTime(pid); err != nil {
+		if s.serverCPU, err = CPUTime(pid); err != nil {
 			return s, err
 		}
 	}
-	s.clientCPU, _ = cpuTime(os.Getpid()) // left out where the system cannot tell
+	s.clientCPU, _ = CPUTime(os.Getpid()) // left out where the system cannot tell
 	s.at = time.Since(r.epoch)
 	return s, nil
 }

@@ -12,9 +12,9 @@ import (
 // maxPID is the kernel's PID_MAX_LIMIT.
 const maxPID = 1 << 22
 
-// cpuTime returns the CPU time of all of a process's threads, living and dead.
+// CPUTime returns the CPU time of all of a process's threads, living and dead.
 // The figures in /proc count ticks of 10 ms, too coarse for a short run.
-func cpuTime(pid int) (time.Duration, error) {
+func CPUTime(pid int) (time.Duration, error) {
 	if pid > maxPID {
 		return 0, fmt.Errorf("CPU time of process %d: %w", pid, unix.ESRCH)
 	}
@@ -27,8 +27,8 @@ func cpuTime(pid int) (time.Duration, error) {
 	return time.Duration(ts.Nano()), nil
 }
 
-// residentBytes returns a process's RSS.
-func residentBytes(pid int) (int64, error) {
+// ResidentBytes returns a process's RSS.
+func ResidentBytes(pid int) (int64, error) {
 	// The first is exact, but only the process's owner may read it.
 	if n, err := procBytes(pid, "smaps_rollup", "Rss"); err == nil {
 		return n, nil

@@ -10,6 +10,8 @@ import (
 
 var errNoProcessFigures = fmt.Errorf("-pid works on Linux only: %w", errors.ErrUnsupported)
 
-func cpuTime(int) (time.Duration, error) { return 0, errNoProcessFigures }
+// CPUTime is not supported here.
+func CPUTime(int) (time.Duration, error) { return 0, errNoProcessFigures }
 
-func residentBytes(int) (int64, error) { return 0, errNoProcessFigures }
+// ResidentBytes is not supported here.
+func ResidentBytes(int) (int64, error) { return 0, errNoProcessFigures }

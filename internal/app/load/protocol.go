@@ -27,3 +27,16 @@ type finisher interface {
 	// Finished reports whether the reply just completed is the connection's last.
 	Finished() bool
 }
+
+// A chatter is a Session in whose protocol the server may speak of its own accord.
+type chatter interface {
+	// TakeUnasked is Receive for when no request is waiting. It consumes nothing of
+	// what is incomplete.
+	TakeUnasked(in []byte) (consumed int, err error)
+}
+
+// A preparer is a Protocol whose requests may depend on others having been made.
+type preparer interface {
+	// Preparation returns those, or nil, with their number and how many to pipeline.
+	Preparation() (p Protocol, requests int64, pipeline int)
+}
