@@ -42,7 +42,8 @@ func (e *Engine) Adopt(conn net.Conn, h Handler) (Ref, error) {
 // not use ln again, unless AdoptListener fails. Only [Portable] adopts types other
 // than [*net.TCPListener] and [*net.UnixListener]. Of opts, the fields before
 // Socket, and its Control, come too late to apply. A Unix socket's file is left in
-// place at the end.
+// place at the end. On a listener of [net.Listen], a client that speaks Multipath TCP
+// does without the options that the kernel lacks for it, such as UserTimeout.
 func (e *Engine) AdoptListener(ln net.Listener, h Handler, opts *ListenOptions) (*Listener, error) {
 	opts = cmp.Or(opts, &ListenOptions{})
 	return e.listen(h, opts, func(*Listener) (*sock.Listener, error) {

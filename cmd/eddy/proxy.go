@@ -13,7 +13,6 @@ import (
 	"github.com/eddy/eddy/internal/app/cli"
 	"github.com/eddy/eddy/internal/app/proxy"
 	"github.com/eddy/eddy/internal/app/server"
-	"github.com/eddy/eddy/internal/sock"
 )
 
 const proxyAbout = `With -to, forwards every connection to one upstream. Without it, serves SOCKS5
@@ -80,7 +79,7 @@ func runProxy(ctx context.Context, args []string, stdout, stderr io.Writer) erro
 }
 
 func checkUpstream(addr string) error {
-	network, address, err := sock.ParseAddr(addr)
+	network, address, err := eddy.ParseAddr(addr)
 	if err != nil || network == "unix" {
 		return err
 	}

@@ -27,9 +27,9 @@ func (l *Listener) Accept() (Socket, error) {
 	if tcp, ok := l.Addr.(*net.TCPAddr); ok && (len(tcp.IP) == 0 || tcp.IP.IsUnspecified()) {
 		s.Local = localAddr(fd)
 	}
-	// Only TCP on Linux inherits every option. The listener took the same ones,
-	// so a failure here means a broken connection, which the first read reports.
-	if runtime.GOOS != "linux" || s.Unix {
+	// Only TCP on Linux inherits every option. A failure here means a multipath
+	// connection, which does without, or a broken one, which the first read reports.
+	if runtime.GOOS != "linux" || s.Unix || l.setEach {
 		_ = l.Options.apply(uintptr(fd), s.Unix)
 	}
 	return s, nil

@@ -97,6 +97,11 @@ func removeStale(path string) bool {
 
 func (o *ListenOptions) listen(network, address string) (net.Listener, error) {
 	config := net.ListenConfig{KeepAlive: o.KeepAlive, KeepAliveConfig: o.keepAlive(), Control: o.beforeBind}
+	if runtime.GOOS == "linux" {
+		// Connections inherit keep-alive from the listening socket, and package net
+		// would spend four calls on each to set it again.
+		config.KeepAlive, config.KeepAliveConfig = -1, net.KeepAliveConfig{}
+	}
 	config.SetMultipathTCP(false) // it lacks some of the TCP options
 	ln, err := config.Listen(context.Background(), network, address)
 	if err != nil {

@@ -35,6 +35,8 @@ type Listener struct {
 	Addr   net.Addr
 	// Options apply to every accepted socket.
 	Options Options
+
+	setEach bool // the socket refused some of the options, and so cannot pass them on
 }
 
 // A Target is where to connect: a TCP address, or a Unix socket if Path is set.

@@ -24,10 +24,10 @@ func TakeListener(ln net.Listener, o Options, native bool) (*Listener, error) {
 	case *net.TCPListener, *net.UnixListener:
 		plain = ln.(syscall.Conn)
 		err := withDescriptor(plain, func(fd uintptr) error { return o.apply(fd, isUnixAddr(l.Addr)) })
-		if errors.Is(err, syscall.ENOPROTOOPT) {
-			return nil, fmt.Errorf("%w; Multipath TCP, the default of net.Listen, lacks some options: turn it off in net.ListenConfig", err)
-		}
-		if err != nil {
+		// Multipath TCP, the default of net.Listen, lacks some options. What it accepts
+		// from an ordinary client is plain TCP, which has them.
+		l.setEach = errors.Is(err, syscall.ENOPROTOOPT) || errors.Is(err, syscall.EOPNOTSUPP)
+		if err != nil && !l.setEach {
 			return nil, err
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/eddy/eddy/internal/sock"
+	"github.com/eddy/eddy"
 )
 
 // A Client is a connection whose helper methods fail the test on any error.
@@ -21,7 +21,7 @@ type Client struct {
 // Dial connects to "HOST:PORT" or "unix:PATH" until the test ends.
 func Dial(t testing.TB, addr string) *Client {
 	t.Helper()
-	network, address, err := sock.ParseAddr(addr)
+	network, address, err := eddy.ParseAddr(addr)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,11 +5,11 @@ import (
 	"context"
 	"log/slog"
 	"math"
-	"net"
 	"runtime"
 	"time"
 
 	"github.com/eddy/eddy/blocking"
+	"github.com/eddy/eddy/eddyprom"
 	"github.com/eddy/eddy/netconn"
 )
 
@@ -20,43 +20,52 @@ func (s *Server) IdleTimeout() time.Duration { return *s.idleTimeout }
 // RunBlocking is Run for a goroutine per connection on package net. There is no
 // engine, so -backend has no effect and -loops counts accept loops.
 func (s *Server) RunBlocking(ctx context.Context, log *slog.Logger, handler blocking.Handler) error {
-	loops := cmp.Or(*s.loops, min(runtime.GOMAXPROCS(0), maxLoops))
-	server, err := blocking.New(blocking.Config{AcceptLoops: loops, MaxConns: *s.maxConns, Grace: s.gracePeriod(), Logger: log})
-	if err != nil {
-		return err
-	}
-	err = s.listenAll(log, []any{"backend", "net", "loops", loops}, func(addr string) (net.Addr, error) {
-		ln, err := server.Listen(addr, handler, &s.listen)
+	return s.run(ctx, log, func() (*service, error) {
+		loops := cmp.Or(*s.loops, min(runtime.GOMAXPROCS(0), maxLoops))
+		server, err := blocking.New(blocking.Config{
+			AcceptLoops: loops,
+			MaxConns:    *s.maxConns,
+			Grace:       s.gracePeriod(),
+			DrainSpread: *s.drainSpread,
+			Logger:      log,
+		})
 		if err != nil {
 			return nil, err
 		}
-		return ln.Addr(), nil
+		return &service{
+			about:    []any{"backend", "net", "loops", loops},
+			metrics:  eddyprom.NewBlockingCollector(server),
+			conns:    func() int64 { return server.Stats().Conns },
+			serve:    server.Serve,
+			shutdown: server.Shutdown,
+			adopt: func(p endpoint) error {
+				_, err := server.AdoptListener(p.Listener, handler, &s.listen)
+				return err
+			},
+		}, nil
 	})
-	if err != nil {
-		abandon(ctx, server.Shutdown)
-		return err
-	}
-	return s.serve(ctx, log, server.Serve, func() int64 { return server.Stats().Conns })
 }
 
 // RunNetconn is Run for a goroutine per connection on the engine's loops.
 func (s *Server) RunNetconn(ctx context.Context, log *slog.Logger, handler blocking.Handler) error {
 	// The engine keeps the limits, and its drain starts that of the handlers.
-	server, err := blocking.New(blocking.Config{AcceptLoops: 1, MaxConns: math.MaxInt, Logger: log})
+	server, err := blocking.New(blocking.Config{AcceptLoops: 1, MaxConns: math.MaxInt, DrainSpread: *s.drainSpread, Logger: log})
 	if err != nil {
 		return err
 	}
 	defer abandon(ctx, server.Shutdown)
-	engine, err := s.newEngine(log)
-	if err != nil {
-		return err
-	}
-	return s.runEngine(ctx, log, engine, func(addr string) (net.Addr, error) {
-		ln, err := netconn.Listen(engine, addr, &s.listen)
+	return s.run(ctx, log, func() (*service, error) {
+		engine, svc, err := s.newEngine(log)
 		if err != nil {
 			return nil, err
 		}
-		_, err = server.AdoptListener(ln, handler, nil)
-		return ln.Addr(), err
+		svc.adopt = func(p endpoint) error {
+			ln, err := netconn.AdoptListener(engine, p.Listener, &s.listen)
+			if err == nil {
+				_, err = server.AdoptListener(ln, handler, nil)
+			}
+			return err
+		}
+		return svc, nil
 	})
 }

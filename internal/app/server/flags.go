@@ -4,17 +4,18 @@ import (
 	"flag"
 	"fmt"
 	"math"
+	"runtime"
 	"time"
 
 	"github.com/eddy/eddy"
 	"github.com/eddy/eddy/certs"
 	"github.com/eddy/eddy/internal/app/cli"
-	"github.com/eddy/eddy/internal/sock"
 )
 
 const (
-	defaultGrace = 10 * time.Second
-	maxLoops     = 1024 // see [eddy.Config]
+	defaultGrace          = 10 * time.Second
+	defaultRestartTimeout = 30 * time.Second
+	maxLoops              = 1024 // see [eddy.Config]
 )
 
 // Defaults are the settings that differ from one server to another.
@@ -30,22 +31,25 @@ type Defaults struct {
 
 // A Server holds the values of the flags that every server has.
 type Server struct {
-	defaultAddr        string
-	addrs              []string
-	backend            *eddy.Backend
-	loops, maxConns    *int
-	idleTimeout, grace *time.Duration
-	listen             eddy.ListenOptions
-	certs              certs.Config
-	extras             []*Extra
-	checks             []func() error
-	endpoints          []endpoint
+	defaults                       Defaults
+	addrs                          []string
+	adminAddr, pidFile             string
+	backend                        *eddy.Backend
+	loops, maxConns                *int
+	idleTimeout, stuckAfter        *time.Duration
+	grace, drainDelay, drainSpread *time.Duration
+	restartTimeout                 *time.Duration
+	listen                         eddy.ListenOptions
+	certs                          certs.Config
+	extras                         []*Extra
+	checks                         []func() error
+	endpoints                      []endpoint
 }
 
 // New defines the common flags in flags. Parse them, then call [Server.Run].
 func New(flags *flag.FlagSet, defaults Defaults) *Server {
-	s := &Server{defaultAddr: loopback(defaults.Port)}
-	flags.Func("addr", "listen on `HOST:PORT` or unix:PATH; repeatable (default "+s.defaultAddr+")", s.addAddr)
+	s := &Server{defaults: defaults}
+	flags.Func("addr", "listen on `HOST:PORT` or unix:PATH; repeatable (default "+loopback(defaults.Port)+")", s.addAddr)
 	flags.Func("port", "short for -addr 127.0.0.1:`N`; 0 takes a free port", s.addPort)
 	s.backend = cli.Choice(flags, "backend", "the I/O backend's `name`", eddy.Auto, eddy.Uring, eddy.Epoll, eddy.Kqueue, eddy.Portable)
 	s.loops = cli.Int(flags, "loops", "run `N` event loops; 1 is single-threaded (default GOMAXPROCS)", 0, maxLoops)
@@ -56,7 +60,30 @@ func New(flags *flag.FlagSet, defaults Defaults) *Server {
 	flags.BoolVar(&s.listen.FastOpen, "fastopen", false, "accept data in the handshake (TCP_FASTOPEN)")
 	flags.BoolVar(&s.listen.DeferAccept, "defer-accept", false, "open a connection only once it has sent something (TCP_DEFER_ACCEPT)")
 	s.defineTLSFlags(flags)
+	s.defineOperatingFlags(flags)
 	return s
+}
+
+func (s *Server) defineOperatingFlags(flags *flag.FlagSet) {
+	flags.Func("admin", "serve /metrics, /healthz, /readyz and /debug/pprof/ on `HOST:PORT`, with no login", setAddr(&s.adminAddr))
+	flags.Func("pidfile", "keep the id of the process that is accepting in this `file`", setPath(&s.pidFile))
+	s.drainDelay = cli.Duration(flags, "drain-delay", "at a stop, go on accepting for this `duration` after /readyz starts failing", 0)
+	s.drainSpread = cli.Duration(flags, "drain-spread", "spread the closes of a drain over this `duration`, which comes before -grace", 0)
+	s.stuckAfter = cli.Duration(flags, "stuck-after", "log the stack of a loop that is blocked for this `duration`; 0 means never", time.Second)
+	usage := "on SIGUSR2, which restarts the server in place, give the new process this `duration` to get ready"
+	if s.defaults.NoRestart != "" {
+		usage = "has no effect (any `duration`): this server cannot restart in place, as " + s.defaults.NoRestart
+	} else if runtime.GOOS == "windows" {
+		usage = "has no effect (any `duration`): Windows has no SIGUSR2, and cannot pass listeners to a new process"
+	}
+	s.restartTimeout = cli.Duration(flags, "restart-timeout", usage, defaultRestartTimeout)
+}
+
+func setAddr(addr *string) func(string) error {
+	return func(value string) error {
+		*addr = value
+		return checkAddr(value)
+	}
 }
 
 func (s *Server) addAddr(addr string) error {
@@ -77,7 +104,7 @@ func (s *Server) addPort(value string) error {
 }
 
 func checkAddr(addr string) error {
-	_, _, err := sock.ParseAddr(addr)
+	_, _, err := eddy.ParseAddr(addr)
 	return err
 }
 

@@ -1,0 +1,162 @@
+package restart
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+
+	"github.com/eddy/eddy"
+)
+
+var errTooLate = errors.New("restart: open every listener before Serve")
+
+// A label is what a new process is told about a socket. Its fields are part of the
+// hand-over's format: see [offer].
+type label struct {
+	// Name and Addr are the arguments of Listen. A socket of systemd has the name
+	// that its unit gave it, and no Addr.
+	Name, Addr string
+	Activated  bool
+	// File is the absolute path of a Unix socket's file that is to be removed at the end.
+	File string
+}
+
+// A socket is the process's own descriptor for a listener, kept to be passed on. It
+// is a bare number, as Go's poller would wake for every connection to an os.File.
+type socket struct {
+	label
+	fd   int // -1 once released
+	addr net.Addr
+	used bool
+	file os.FileInfo // of File, while this process is the one to remove it
+}
+
+// Listen returns a listener for addr, "HOST:PORT" or "unix:PATH". It is the socket
+// that the previous process had under the same name and addr, so that port 0 keeps
+// its port; or else systemd's socket for that address; or else a new one from
+// [eddy.ListenOptions.Listen]. Only a new one gets opts, which may be nil.
+//
+// name says what the listener is for, as in "admin". Several may share one.
+//
+// The listener is a [*net.TCPListener] or a [*net.UnixListener], and the caller owns
+// it. Its socket stays open until the server drains, even if it is closed before.
+func (p *Process) Listen(name, addr string, opts *eddy.ListenOptions) (net.Listener, error) {
+	if p.hasServed() {
+		return nil, errTooLate
+	}
+	network, address, err := eddy.ParseAddr(addr)
+	if err != nil {
+		return nil, fmt.Errorf("restart: %w", err)
+	}
+	for _, s := range p.sockets {
+		if !s.used && (s.Name == name && s.Addr == addr || s.Activated && isBoundTo(s.addr, network, address)) {
+			return s.use()
+		}
+	}
+	ln, err := opts.Listen(addr)
+	if err != nil {
+		return nil, err
+	}
+	s := &socket{label: label{Name: name, Addr: addr}, addr: ln.Addr(), used: true}
+	if s.fd, err = descriptorOf(ln); err != nil {
+		_ = ln.Close() // it was never used
+		return nil, fmt.Errorf("restart: listen on %s: %w", addr, err)
+	}
+	if unix, ok := ln.(*net.UnixListener); ok {
+		unix.SetUnlinkOnClose(false)
+		s.File = absolute(address)
+		s.ownFile()
+	}
+	p.sockets = append(p.sockets, s)
+	return ln, nil
+}
+
+// Activated returns listeners for the sockets from systemd that have not been taken
+// yet: those whose FileDescriptorName is name, or all if name is empty. They are
+// passed on in a restart, and the caller owns them as it does those of Listen.
+func (p *Process) Activated(name string) ([]net.Listener, error) {
+	if p.hasServed() {
+		return nil, errTooLate
+	}
+	var listeners []net.Listener
+	for _, s := range p.sockets {
+		if s.used || !s.Activated || name != "" && s.Name != name {
+			continue
+		}
+		ln, err := s.use()
+		if err != nil {
+			for _, ln := range listeners {
+				_ = ln.Close() // it was never used
+			}
+			return nil, err
+		}
+		listeners = append(listeners, ln)
+	}
+	return listeners, nil
+}
+
+// isBoundTo reports whether listening on address would collide with bound.
+func isBoundTo(bound net.Addr, network, address string) bool {
+	tcp, ok := bound.(*net.TCPAddr)
+	if !ok || network == "unix" {
+		return bound.Network() == network && absolute(bound.String()) == absolute(address)
+	}
+	want, err := net.ResolveTCPAddr(network, address)
+	if err != nil || want.Port != tcp.Port {
+		return false // a bad name is reported by the listen that follows
+	}
+	return want.IP.Equal(tcp.IP) || tcp.IP.IsUnspecified() && (want.IP == nil || want.IP.IsUnspecified())
+}
+
+func (s *socket) use() (net.Listener, error) {
+	ln, err := listenerOf(s.fd)
+	if err != nil {
+		return nil, fmt.Errorf("restart: take over %s: %w", s.addr, err)
+	}
+	s.used = true
+	return ln, nil
+}
+
+// dropUnused closes the sockets on which nobody will accept, or their clients would hang.
+func (p *Process) dropUnused() {
+	p.sockets = slices.DeleteFunc(p.sockets, func(s *socket) bool {
+		if !s.used {
+			p.config.Logger.Warn("closing an inherited socket that this program does not use", "name", s.Name, "socket", s.addr)
+			s.release()
+			s.removeFile()
+		}
+		return !s.used
+	})
+}
+
+func (s *socket) release() {
+	if s.fd >= 0 {
+		closeDescriptor(s.fd)
+		s.fd = -1
+	}
+}
+
+// ownFile notes which file is at the socket's path now. An abstract socket has none.
+func (s *socket) ownFile() {
+	if info, err := os.Lstat(s.File); err == nil && info.Mode()&os.ModeSocket != 0 {
+		s.file = info
+	}
+}
+
+// hasFile reports whether the path still leads to this socket. The times are compared
+// because a successor's file may get the inode of one that was removed.
+func (s *socket) hasFile() bool {
+	if s.file == nil {
+		return false
+	}
+	current, err := os.Lstat(s.File)
+	return err == nil && os.SameFile(current, s.file) && current.ModTime().Equal(s.file.ModTime())
+}
+
+func (s *socket) removeFile() {
+	if s.hasFile() {
+		_ = os.Remove(s.File) // the next Listen replaces a file that is left
+	}
+}
