@@ -21,10 +21,13 @@ type command struct {
 }
 
 var commands = []command{
+	{"doctor", "say which backends work here, and which limits would hold a server back", runDoctor},
 	{"echo", "serve TCP clients by sending back what they send", runEcho},
 	{"http", "serve HTTP/1.1 to test clients and load against", runHTTP},
+	{"kv", "serve a store of strings over the Redis protocol", runKV},
 	{"load", "put a server under load and check every reply", runLoad},
 	{"proxy", "forward TCP, or serve SOCKS5 and HTTP CONNECT", runProxy},
+	{"push", "send each published message to every subscriber of its topic", runPush},
 	{"version", "print the version of this program", runVersion},
 }
 
