@@ -1,0 +1,128 @@
+package interop
+
+import (
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/eddy/eddy"
+	"github.com/eddy/eddy/internal/app/kv"
+	"github.com/eddy/eddy/internal/app/kv/aof"
+	"github.com/eddy/eddy/internal/app/kv/aof/ledger"
+	"github.com/eddy/eddy/internal/enginetest"
+)
+
+// startRedisOn runs a Redis that keeps its log in dir, and returns its address.
+func startRedisOn(t *testing.T, dir string, more ...string) string {
+	t.Helper()
+	socket := enginetest.SocketPath(t)
+	args := []string{"--port", "0", "--unixsocket", socket, "--dir", dir, "--save", "", "--appendonly", "yes", "--aof-load-truncated", "no"}
+	p := startOutsider(t, "redis-server", nil, append(args, more...)...)
+	enginetest.Eventually(t, "Redis to be ready", func() bool {
+		return strings.Contains(strings.ToLower(p.output.String()), "ready to accept connections")
+	})
+	if strings.Contains(p.output.String(), "CRITICAL") {
+		t.Error("Redis got an error from a record")
+	}
+	return "unix:" + socket
+}
+
+func openKVOn(dir string) (*kv.Store, error) {
+	return kv.Open(kv.Config{Log: &aof.Config{Dir: dir}, Logger: slog.New(slog.DiscardHandler)})
+}
+
+func startKVOn(t *testing.T, dir string) string {
+	t.Helper()
+	store, err := openKVOn(dir)
+	must(t, err)
+	t.Cleanup(func() { must(t, store.Close()) })
+	_, addr := enginetest.Serve(t, eddy.Config{Loops: 2}, store.Handler())
+	return addr
+}
+
+// joinIntoLog returns a new folder whose log is the files that match pattern, joined.
+func joinIntoLog(t *testing.T, pattern string) string {
+	t.Helper()
+	files, err := filepath.Glob(pattern)
+	if err != nil || len(files) == 0 {
+		t.Fatalf("no file matches %s: %v", pattern, err)
+	}
+	var log []byte
+	for _, file := range files {
+		part, err := os.ReadFile(file)
+		must(t, err)
+		log = append(log, part...)
+	}
+	dir := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(dir, aof.FileName), log, 0o600))
+	return dir
+}
+
+func expectSameKeys(t *testing.T, got, want string) {
+	t.Helper()
+	contents := ledger.Dial(t, want).Contents()
+	if diff := ledger.Dial(t, got).Contents().Diff(contents); diff != "" || len(contents) == 0 {
+		t.Fatalf("of %d keys, %s", len(contents), diff)
+	}
+}
+
+func expectRedisToLoad(t *testing.T, dir, server string) {
+	t.Helper()
+	dir = joinIntoLog(t, filepath.Join(dir, aof.FileName)) // Redis moves the file.
+	out, err := exec.Command(findProgram(t, "redis-check-aof"), filepath.Join(dir, aof.FileName)).CombinedOutput()
+	if err != nil || !strings.Contains(string(out), "is valid") {
+		t.Fatalf("redis-check-aof: %v\n%s", err, out)
+	}
+	expectSameKeys(t, startRedisOn(t, dir), server)
+}
+
+func TestRedisLoadsTheLogBeforeAndAfterCompaction(t *testing.T) {
+	dir, book := t.TempDir(), ledger.New(t, 1, 4)
+	addr := startKVOn(t, dir)
+	c := ledger.Dial(t, addr)
+	book.Fill(c, 5000, 200)
+	book.Write(addr, 500)()
+	expectRedisToLoad(t, dir, addr)
+
+	wait := book.Write(addr, 2000)
+	c.Compact()
+	wait()
+	must(t, book.Check(c.Contents(), book.Mark()))
+	expectRedisToLoad(t, dir, addr)
+}
+
+func TestRedisLoadsTheSampleLog(t *testing.T) {
+	dir := joinIntoLog(t, "../internal/app/kv/aof/testdata/sample-1.aof")
+	expectRedisToLoad(t, dir, startKVOn(t, dir))
+}
+
+func TestLogOfRedisIsRefusedWithAdviceThatWorks(t *testing.T) {
+	dir, book := t.TempDir(), ledger.New(t, 2, 4)
+	redis := startRedisOn(t, dir, "--appendfsync", "always")
+	parts := filepath.Join(dir, "appendonlydir", "appendonly.aof.[0-9]*")
+	book.Write(redis, 100)()
+	for dir, cause := range map[string]string{
+		dir:                   "appendonlydir belongs to a multi-part log",
+		filepath.Dir(parts):   "manifest belongs to a multi-part log",
+		joinIntoLog(t, parts): "an RDB preamble at offset 0",
+	} {
+		if _, err := openKVOn(dir); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Fatalf("got %v, want %q", err, cause)
+		}
+	}
+
+	c := ledger.Dial(t, redis)
+	c.Want("CONFIG SET aof-use-rdb-preamble no", "OK")
+	c.Compact()
+	book.Write(redis, 100)()
+	c.Do("SETEX a 1000 1", "GETSET b 2", "SETNX c 3", "INCRBYFLOAT c 0.5", "DECRBY b 1", "EXPIRE b 1000", "GETEX c EX 1000", "UNLINK a")
+	expectSameKeys(t, startKVOn(t, joinIntoLog(t, parts)), redis)
+
+	c.Do("LPUSH list 1")
+	if _, err := openKVOn(joinIntoLog(t, parts)); err == nil || !strings.Contains(err.Error(), `"LPUSH" is not a command that writes strings`) {
+		t.Fatalf("with a list in the log, got %v", err)
+	}
+}
