@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"io"
+	"math"
+	"os"
+	"time"
+
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/eddy/eddy"
+	"github.com/eddy/eddy/internal/app/cli"
+	"github.com/eddy/eddy/internal/app/push"
+	"github.com/eddy/eddy/internal/app/server"
+)
+
+const pushAbout = `Sends each published message to every subscriber of its topic.
+
+  GET /topics/NAME    subscribes, over WebSocket or else as server-sent events
+  POST /topics/NAME   publishes its body
+  GET /               is a page to try it with
+
+Beyond loopback, publishing needs -token-file. Messages are not stored, and a
+subscriber that would miss one is disconnected. The broker's password may be given in
+EDDY_BROKER_PASSWORD, where other users of the machine cannot see it.`
+
+func runPush(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+	flags := flag.NewFlagSet("eddy push", flag.ContinueOnError)
+	srv := server.New(flags, server.Defaults{Port: 8081})
+	var config push.Config
+	var tokenFile string
+	var brokerURL *string
+	tcp := srv.Extra(flags, "tcp", "serve the topic main on `HOST:PORT`, a line per message")
+	tick := cli.Duration(flags, "tick", "publish the time on the topic main at this `interval`", 0)
+	heartbeat := cli.Duration(flags, "heartbeat", "send quiet WebSocket and event subscribers something at this `interval`; 0 means never", 30*time.Second)
+	maxMessage := cli.Int(flags, "max-message", "refuse a message of more than `N` bytes (default 1048576)", 1, push.LargestMessage)
+	maxTopics := cli.Int(flags, "max-topics", "let at most `N` topics have subscribers (default 100000)", 1, math.MaxInt)
+	flags.Func("token-file", "require the token in this `file` from publishers, as Authorization: Bearer TOKEN", func(s string) error {
+		if tokenFile = s; s == "" { // an unset variable must not turn the check off
+			return errors.New("name a file")
+		}
+		return nil
+	})
+	flags.Func("origin", "let pages from this `origin` subscribe, as in https://example.com, or * for all; repeatable", func(s string) error {
+		origin, err := push.ParseOrigin(s)
+		config.Origins = append(config.Origins, origin)
+		return err
+	})
+	// Parsed later, as package flag would quote a bad value, password and all.
+	flags.Func("broker", "share topics with other nodes through the Redis server at this `URL`", func(s string) error {
+		brokerURL = &s
+		return nil
+	})
+	prefix := flags.String("broker-prefix", push.DefaultPrefix, "begin each topic's Redis channel with this `text`")
+	err := cli.Parse(flags, pushAbout, args, stdout)
+	if err != nil {
+		return err
+	}
+	config.Tick, config.Heartbeat, config.MaxMessage, config.Limits.MaxTopics = *tick, *heartbeat, *maxMessage, *maxTopics
+	if brokerURL != nil {
+		if config.Broker, err = push.ParseBroker(*brokerURL, os.Getenv("EDDY_BROKER_PASSWORD"), *prefix); err != nil {
+			return cli.Usagef("%w", err)
+		}
+		logging.Disable() // go-redis would report every attempt, and not through our log
+	}
+	if tokenFile != "" {
+		if config.Token, err = push.LoadToken(tokenFile); err != nil {
+			return err
+		}
+	}
+
+	log, flush := server.NewLogger(stderr)
+	defer flush()
+	var node *push.Node
+	err = srv.Run(ctx, log, func(engine *eddy.Engine) (eddy.Handler, error) {
+		config.Exposed, config.Log = srv.Exposed(), log
+		node = push.Start(engine, config)
+		srv.ReadyWhen(node.Ready)
+		tcp.Handle(node.TCP())
+		return node.HTTP(), nil
+	})
+	if node != nil {
+		node.Close()
+	}
+	return err
+}

@@ -1,0 +1,114 @@
+package push
+
+import (
+	"errors"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/eddy/eddy/http1"
+	"github.com/eddy/eddy/ws"
+)
+
+const anyOrigin = "*"
+
+var (
+	errHost             = &http1.Error{Status: http.StatusForbidden, Reason: "without -token-file this server answers only to localhost and IP addresses"}
+	errSubscriberOrigin = &http1.Error{Status: http.StatusForbidden, Reason: "pages from that origin may not subscribe; see -origin"}
+	errPublisherOrigin  = &http1.Error{Status: http.StatusForbidden, Reason: "pages from another origin may not publish"}
+	errNoTokenSet       = &http1.Error{Status: http.StatusForbidden, Reason: "this server listens beyond loopback, so publishing needs its -token-file"}
+	errToken            = &http1.Error{Status: http.StatusUnauthorized, Reason: "publishing needs the server's token, as in Authorization: Bearer TOKEN"}
+)
+
+// ParseOrigin returns s, which is "*" or like "https://example.com", as browsers send it.
+func ParseOrigin(s string) (string, error) {
+	if s == anyOrigin {
+		return s, nil
+	}
+	s = strings.TrimSuffix(strings.ToLower(s), "/")
+	u, err := url.Parse(s)
+	switch {
+	case err != nil || u.Hostname() == "" || s != u.Scheme+"://"+u.Host || strings.HasSuffix(s, ":"):
+		return "", errors.New("use a scheme and a host with no path, as in https://example.com, or *")
+	case strings.ContainsFunc(s, func(r rune) bool { return r == '*' || r == ',' || r > unicode.MaxASCII }):
+		return "", errors.New("name one whole host in ASCII, and repeat the flag for others")
+	case u.Scheme == "http":
+		return strings.TrimSuffix(s, ":80"), nil
+	case u.Scheme == "https":
+		return strings.TrimSuffix(s, ":443"), nil
+	}
+	return s, nil
+}
+
+// mayBeRebound guards a server whose only protection is that it is on loopback. A page
+// can make its own host name resolve to loopback, and is then of the same origin.
+func (n *Node) mayBeRebound(r *http1.Request) bool {
+	return !n.config.Exposed && n.config.Token == nil && !isFixedHost(string(r.Host()), r.Header("Origin") != nil)
+}
+
+// isFixedHost reports whether no stranger's DNS can say where hostPort is. A name
+// without dots, as programs give for a Unix socket, is not in the public DNS; but the
+// local network may answer for it, so that will not do for a page.
+func isFixedHost(hostPort string, fromPage bool) bool {
+	host := strings.ToLower((&url.URL{Host: hostPort}).Hostname())
+	if _, err := netip.ParseAddr(host); err == nil {
+		return true
+	}
+	return host == "localhost" || strings.HasSuffix(host, ".localhost") || !fromPage && !strings.Contains(host, ".")
+}
+
+// isOwnOrigin is true also of clients that are not browsers. A browser's own verdict
+// comes first, as it holds behind a proxy that changes Host.
+func isOwnOrigin(r *http1.Request) bool {
+	switch string(r.Header("Sec-Fetch-Site")) {
+	case "same-origin":
+		return true
+	case "", "none":
+		return ws.SameOrigin(r)
+	}
+	return false
+}
+
+// maySubscribe lets in a request with no Origin, whose response no page can read.
+func (n *Node) maySubscribe(r *http1.Request) bool {
+	origin := r.Header("Origin")
+	return origin == nil || isOwnOrigin(r) ||
+		slices.Contains(n.config.Origins, anyOrigin) || slices.Contains(n.config.Origins, string(origin))
+}
+
+func (n *Node) checkPublisher(r *http1.Request) error {
+	switch token := n.config.Token; {
+	case !isOwnOrigin(r):
+		return errPublisherOrigin
+	case token == nil && n.config.Exposed:
+		return errNoTokenSet
+	case token != nil && !token.authorizes(r.Header("Authorization")):
+		return errToken
+	}
+	return nil
+}
+
+// shareWithOrigin lets the page read the response to a request that maySubscribe.
+func shareWithOrigin(r *http1.Request) {
+	r.AddHeader("Vary", "Origin")
+	if origin := r.Header("Origin"); origin != nil {
+		r.AddHeader("Access-Control-Allow-Origin", string(origin))
+	}
+}
+
+// servePreflight is for libraries that read events with fetch, and set these fields.
+func (n *Node) servePreflight(r *http1.Request) {
+	if !n.maySubscribe(r) {
+		refuse(r, errSubscriberOrigin)
+		return
+	}
+	if string(r.Header("Access-Control-Request-Method")) == http.MethodGet {
+		shareWithOrigin(r)
+		r.AddHeader("Access-Control-Allow-Headers", "Cache-Control, Last-Event-ID")
+	}
+	r.AddHeader("Allow", "GET, HEAD, OPTIONS, POST")
+	r.Respond(http.StatusNoContent, "", nil)
+}

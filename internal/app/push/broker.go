@@ -1,0 +1,55 @@
+package push
+
+import (
+	"cmp"
+	"errors"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+const (
+	// DefaultPrefix begins the Redis channel of each topic.
+	DefaultPrefix = "eddy:push:"
+
+	// brokerTimeout is the silence after which the broker counts as lost.
+	brokerTimeout = 3 * time.Second
+	// maxInFlight bounds a node's messages that are on their way through the broker.
+	// At the default size they fit the 32 MiB that Redis keeps for a subscriber.
+	maxInFlight = 16
+)
+
+// A Broker is the address of a Redis server, and the channels to use there.
+type Broker struct {
+	options redis.Options
+	prefix  string
+}
+
+// ParseBroker parses a redis:, rediss: or unix: URL. password is used if that has none.
+// An error never quotes the URL, which may hold a password anywhere if it is mistyped.
+func ParseBroker(rawURL, password, prefix string) (*Broker, error) {
+	if !isTopic(prefix) || strings.ContainsAny(prefix, `*?[]\`) {
+		return nil, errors.New(`the broker's prefix must be like a topic's name, without * ? [ ] or \`)
+	}
+	u, err := url.Parse(rawURL)
+	var options *redis.Options
+	// A bare / ? or # in a password would make the start of it pass for the address.
+	if err == nil && u.Opaque == "" && !strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
+		options, _ = redis.ParseURL(rawURL)
+	}
+	if options == nil {
+		return nil, errors.New("the broker must be like redis://[[USER]:PASSWORD@]HOST[:PORT], rediss://... or unix:///PATH, with a password's special characters percent-encoded")
+	}
+	options.Password = cmp.Or(options.Password, password)
+	options.MaxRetries = -1 // a second PUBLISH could deliver a message twice
+	options.DialerRetries = 1
+	options.DialTimeout, options.ReadTimeout, options.WriteTimeout = brokerTimeout, brokerTimeout, brokerTimeout
+	options.PoolSize = maxInFlight
+	options.Protocol = 2
+	options.DisableIdentity = true
+	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	return &Broker{options: *options, prefix: prefix}, nil
+}

@@ -1,0 +1,70 @@
+package push
+
+import (
+	"bytes"
+	"net"
+	"unicode/utf8"
+
+	"github.com/eddy/eddy"
+	"github.com/eddy/eddy/broadcast"
+	"github.com/eddy/eddy/ws"
+)
+
+// None has a Lagged: a notice would wait behind all that the peer is not reading.
+var (
+	asFrames = &broadcast.Format{Append: appendFrame, Write: writeFrames}
+	asEvents = &broadcast.Format{Append: appendEvent}
+	asLines  = &broadcast.Format{Append: appendLine}
+)
+
+func appendFrame(dst, msg []byte) []byte {
+	header := ws.Header{Kind: ws.Binary, Length: int64(len(msg))}
+	if utf8.Valid(msg) {
+		header.Kind = ws.Text
+	}
+	return append(header.Append(dst), msg...)
+}
+
+func writeFrames(c *eddy.Conn, frames []byte) error {
+	socket, upgraded := c.State().(*ws.Conn)
+	if !upgraded { // its handshake was refused
+		return net.ErrClosed
+	}
+	return socket.WriteFrames(frames)
+}
+
+// appendEvent gives each line of msg a data field. An event stream is UTF-8 and
+// cannot carry a CR, so it gets U+FFFD for other bytes and LF for every line end.
+func appendEvent(dst, msg []byte) []byte {
+	if !utf8.Valid(msg) {
+		msg = bytes.ToValidUTF8(msg, []byte(string(utf8.RuneError)))
+	}
+	dst = append(dst, "data: "...)
+	for i, b := range msg {
+		switch {
+		case b == '\n' && i > 0 && msg[i-1] == '\r':
+		case b == '\n' || b == '\r':
+			dst = append(dst, "\ndata: "...)
+		default:
+			dst = append(dst, b)
+		}
+	}
+	return append(dst, "\n\n"...)
+}
+
+// appendLine escapes line ends, and backslashes so that this can be undone.
+func appendLine(dst, msg []byte) []byte {
+	for _, b := range msg {
+		switch b {
+		case '\n':
+			dst = append(dst, `\n`...)
+		case '\r':
+			dst = append(dst, `\r`...)
+		case '\\':
+			dst = append(dst, `\\`...)
+		default:
+			dst = append(dst, b)
+		}
+	}
+	return append(dst, '\n')
+}

@@ -1,0 +1,126 @@
+package push
+
+import (
+	"net/http"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/eddy/eddy/broadcast"
+	"github.com/eddy/eddy/internal/enginetest"
+)
+
+func liveHeap() int64 {
+	runtime.GC()
+	runtime.GC() // the first only sets the pools aside
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestATenthNeverReadAndTheOthersMissNothing(t *testing.T) {
+	const maxRounds, perRound, size = 500, 50, 1000
+	subscribers := enginetest.Size(60, 3000)
+	each(t, Config{Limits: broadcast.Config{Allowance: 700_000, Grace: 20 * time.Millisecond}}, func(t *testing.T, r *rig) {
+		var laggards []*client
+		readers := make([][]*client, len(transports))
+		for i := range subscribers {
+			c, j := transports[i%len(transports)].subscribe(r), i%len(transports)
+			if i%10 == 0 {
+				laggards = append(laggards, c)
+			} else {
+				readers[j] = append(readers[j], c)
+			}
+		}
+		publisher := r.dial(r.addr)
+		var heapOnceFull int64
+		for round := 0; r.engine.Stats().Conns > int64(subscribers-len(laggards)+1) || round < 2; round++ {
+			if round == maxRounds {
+				t.Fatal("the laggards have not been cut off")
+			}
+			var posts strings.Builder
+			wants := make([]string, len(transports))
+			for i := range perRound {
+				msg := numbered(round*perRound+i, size)
+				posts.WriteString(request("POST /topics/main", msg))
+				for j, transport := range transports {
+					wants[j] += transport.wire(msg)
+				}
+			}
+			publisher.Send(posts.String())
+			for range perRound {
+				publisher.expectStatus(http.StatusNoContent)
+			}
+			for j, want := range wants {
+				for _, c := range readers[j] {
+					c.expect(want)
+				}
+			}
+			switch round {
+			case 8: // the laggards' sockets and queues are full
+				heapOnceFull = liveHeap()
+			case 16: // and they are still within their allowance
+				const published = 8 * perRound * size
+				copies := int64(len(transports) * len(r.engine.Loops()))
+				growth := liveHeap() - heapOnceFull
+				if t.Logf("the heap grew by %d bytes while %d were published", growth, published); growth > 2*copies*published {
+					t.Error("the laggards do not share their backlog")
+				}
+			}
+		}
+		for _, c := range laggards {
+			c.ExpectReset()
+		}
+	})
+}
+
+func TestBurstIsPacedAndCutsNoReader(t *testing.T) {
+	messages := enginetest.Size(4, 50)
+	each(t, Config{}, func(t *testing.T, r *rig) {
+		var results []<-chan error
+		for _, transport := range transports {
+			c := transport.subscribe(r)
+			results = append(results, enginetest.Go(func() (err error) {
+				for i := 0; i < messages && err == nil; i++ {
+					err = c.receive(transport.wire(numbered(i, DefaultMaxMessage)))
+				}
+				return err
+			}))
+		}
+		publisher := r.dial(r.addr)
+		for i := range messages {
+			publisher.Send(request("POST /topics/main", numbered(i, DefaultMaxMessage)))
+		}
+		for range messages {
+			publisher.expectStatus(http.StatusNoContent)
+		}
+		for _, result := range results {
+			must(t, enginetest.Receive(t, result))
+		}
+	})
+}
+
+func TestPublisherWaitsForABusyLoopOrGets503(t *testing.T) {
+	each(t, Config{Limits: broadcast.Config{MaxPending: 1}}, func(t *testing.T, r *rig) {
+		stream, publisher := r.stream("a"), r.dial(r.addr)
+		// The second of two in one write finds the first still pending.
+		twice := request("POST /topics/a", "1") + request("POST /topics/a", "2")
+		publisher.Send(twice)
+		publisher.expectStatus(http.StatusNoContent)
+		publisher.expectStatus(http.StatusNoContent)
+		stream.expect("data: 1\n\ndata: 2\n\n")
+
+		if waiting := r.waitingBytes.Swap(maxWaitingBytes); waiting != 0 {
+			t.Errorf("%d bytes still count as waiting", waiting)
+		}
+		publisher.Send(twice)
+		publisher.expectStatus(http.StatusNoContent)
+		if publisher.expectStatus(http.StatusServiceUnavailable).Get("Retry-After") == "" {
+			t.Error("there is no Retry-After")
+		}
+		stream.expect("data: 1\n\n")
+		r.publish("a", "3")
+		stream.expect("data: 3\n\n")
+	})
+}
