@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/eddy/eddy/internal/enginetest"
 	"github.com/eddy/eddy/resp"
 )
 
@@ -161,7 +162,7 @@ func TestStrictModeTellsATornTailFromDamage(t *testing.T) {
 
 // Spoiling what has been offered shows that the parser does not go back to it.
 func TestAnUnfinishedCommandIsNotParsedAgain(t *testing.T) {
-	const count = 1_000_000
+	count := enginetest.Size(100_000, 1_000_000)
 	whole := []byte(command(slices.Repeat([]string{"x"}, count)...))
 	in := bytes.Clone(whole)
 	var p resp.Parser

@@ -27,7 +27,7 @@ func ExampleServer() {
 }
 
 func ExampleAwait() {
-	lookUp := func(_ context.Context, key string) (string, error) { return "value of " + key, nil }
+	lookUp := func(ctx context.Context, key string) (string, error) { return "value of " + key, ctx.Err() }
 
 	server := resp.Server{Handle: func(c *resp.Conn, args [][]byte) {
 		key := string(args[len(args)-1]) // a copy, as args is only lent

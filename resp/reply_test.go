@@ -191,7 +191,7 @@ func TestTheCodecAllocatesNothing(t *testing.T) {
 	var values int
 	allocs := testing.AllocsPerRun(10, func() {
 		values = 0
-		in := append(buf, commands...)
+		in := buf[:copy(buf[:cap(buf)], commands)]
 		for start, end := 0, 1; end <= len(in); end++ {
 			args, n, _ := parser.Parse(in[start:end], table)
 			start, values = start+n, values+len(args)

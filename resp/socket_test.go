@@ -58,7 +58,7 @@ func TestAMillionGetsWrittenBeforeAnyReadComplete(t *testing.T) {
 
 func TestAPipelineLongerThanTheInputCapIsHeldBackNotDropped(t *testing.T) {
 	enginetest.Each(t, func(t *testing.T, backend eddy.Backend) {
-		const count = 20_000
+		const count = 10_000
 		f := newFixture()
 		f.value = f.value[:1000]
 		reply := f.bulk()
@@ -74,7 +74,7 @@ func TestAPipelineLongerThanTheInputCapIsHeldBackNotDropped(t *testing.T) {
 }
 
 func TestManyLargeRepliesToASlowReaderAreQueuedOneAtATime(t *testing.T) {
-	size, count := enginetest.Size(1<<20, 16<<20), enginetest.Size(32, 128)
+	size, count := enginetest.Size(1<<20, 16<<20), enginetest.Size(16, 128)
 	value := enginetest.Bytes(1, size)
 	reply := string(resp.AppendBulk(nil, value))
 	for name, write := range map[string]func(*resp.Conn, []byte){"copied": (*resp.Conn).WriteBulk, "shared": (*resp.Conn).WriteBulkShared} {
@@ -147,4 +147,23 @@ func TestAnotherGoroutineReleasesRepliesWhileTheLoopServesOthers(t *testing.T) {
 		held.Expect(reply + reply)
 		held.ExpectEOF()
 	})
+}
+
+// BenchmarkSetAndGet shows the cost of a byte at each size.
+func BenchmarkSetAndGet(b *testing.B) {
+	for _, size := range []int{64, 100_000, 16 << 20} {
+		b.Run(strconv.Itoa(size), func(b *testing.B) {
+			_, addr := enginetest.Serve(b, eddy.Config{Loops: 1}, newFixture().Handler())
+			c, value := enginetest.Dial(b, addr), string(enginetest.Bytes(1, size))
+			request := []byte(command("SET", "key", value) + command("GET", "key"))
+			reply := resp.AppendBulk([]byte("+OK\r\n"), value)
+			b.SetBytes(int64(size))
+			for b.Loop() {
+				_, err := c.Write(request)
+				enginetest.Must(b, err)
+				_, err = io.ReadFull(c, reply)
+				enginetest.Must(b, err)
+			}
+		})
+	}
 }

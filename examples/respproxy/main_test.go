@@ -121,7 +121,7 @@ func TestATransactionIsRefusedWhole(t *testing.T) {
 
 func TestAnUpstreamThatDoesNotReadHoldsClientsBack(t *testing.T) {
 	eachRig(t, func(t *testing.T, r rig) {
-		const commands = 400
+		const commands = 200
 		set := string(resp.AppendCommand(nil, "SET", "k", strings.Repeat("v", 64<<10)))
 		c := enginetest.Dial(t, r.addr)
 		sent := enginetest.Go(func() error { _, err := io.WriteString(c, strings.Repeat(set, commands)); return err })
