@@ -79,17 +79,22 @@ function applyChoice() {
   subscribe(topic, transport);
 }
 
-async function publish() {
-  const body = $("message").value, token = $("token").value.trim();
-  $("problem").textContent = "";
-  try {
-    const headers = token ? { Authorization: "Bearer " + token } : {};
-    const response = await fetch(topicURL(chosen.topic), { method: "POST", headers, body });
-    if (!response.ok) throw new Error(`${response.status}: ${(await response.text()).trim()}`);
-    if ($("message").value === body) $("message").value = "";
-  } catch (error) {
+async function post(topic, body, token) {
+  const headers = token ? { Authorization: "Bearer " + token } : {};
+  const response = await fetch(topicURL(topic), { method: "POST", headers, body });
+  if (!response.ok) throw new Error(`${response.status}: ${(await response.text()).trim()}`);
+}
+
+// Each post waits for the one before, which keeps their order.
+let posted = Promise.resolve();
+
+function publish() {
+  const { topic } = chosen, body = $("message").value, token = $("token").value.trim();
+  $("message").value = $("problem").textContent = "";
+  posted = posted.then(() => post(topic, body, token)).catch((error) => {
     $("problem").textContent = `Publishing failed (${error.message})`;
-  }
+    $("message").value = [body, $("message").value].filter(Boolean).join("\n");
+  });
 }
 
 for (const [id, action] of [["subscribe", applyChoice], ["publish", publish]]) {
@@ -102,7 +107,7 @@ $("subscribe").onchange = applyChoice;
 $("message").onkeydown = (event) => {
   if (event.key === "Enter" && !event.shiftKey && !event.isComposing) {
     event.preventDefault();
-    publish();
+    if ($("message").value !== "") publish();
   }
 };
 applyChoice();
