@@ -41,7 +41,7 @@ func TestEverySubmissionCompletesOnceAndInOrder(t *testing.T) {
 
 func runAtRandom(t *testing.T, backend eddy.Backend, seed uint64) {
 	r := newRig(t, eddy.Config{Backend: backend, Loops: 2, Limits: eddy.Limits{HighWater: 8 << 10}},
-		&async.Options{MaxPendingPerConn: 16})
+		async.Config{MaxPendingPerConn: 16})
 	ledgers := make(map[*async.Conn]*ledger)
 	var all []*ledger
 	for i := range 6 {

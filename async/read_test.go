@@ -146,7 +146,7 @@ func TestInputOutlivesACloseInBothDirections(t *testing.T) {
 func TestBatchBorrowsABoundedAmount(t *testing.T) {
 	const size, bound = 40 << 20, 33 << 20
 	enginetest.Each(t, func(t *testing.T, backend eddy.Backend) {
-		r := newRig(t, eddy.Config{Backend: backend}, &async.Options{MaxPendingPerConn: 1 << 16})
+		r := newRig(t, eddy.Config{Backend: backend}, async.Config{MaxPendingPerConn: 1 << 16})
 		c, peer := r.connect()
 		for range 1 << 16 {
 			r.must(c.Read(nil, nil, never))
@@ -173,7 +173,7 @@ func TestBatchBorrowsABoundedAmount(t *testing.T) {
 
 func TestEngineTimeoutReachesOperations(t *testing.T) {
 	enginetest.Each(t, func(t *testing.T, backend eddy.Backend) {
-		r := newRig(t, eddy.Config{Backend: backend, Limits: eddy.Limits{IdleTimeout: 20 * time.Millisecond}}, nil)
+		r := newRig(t, eddy.Config{Backend: backend, Limits: eddy.Limits{IdleTimeout: 20 * time.Millisecond}}, async.Config{})
 		c, peer := r.connect()
 		r.must(c.Read(nil, 1, never))
 		peer.ExpectEOF()

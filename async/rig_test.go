@@ -27,14 +27,14 @@ type rig struct {
 	taken  int
 }
 
-func newRig(t *testing.T, cfg eddy.Config, opts *async.Options) *rig {
+func newRig(t *testing.T, cfg eddy.Config, limits async.Config) *rig {
 	t.Helper()
-	return newRigOn(t, enginetest.Start(t, cfg), opts)
+	return newRigOn(t, enginetest.Start(t, cfg), limits)
 }
 
-func newRigOn(t *testing.T, e *eddy.Engine, opts *async.Options) *rig {
+func newRigOn(t *testing.T, e *eddy.Engine, limits async.Config) *rig {
 	t.Helper()
-	w, err := async.NewWatcher(e, opts)
+	w, err := async.NewWatcher(e, limits)
 	enginetest.Must(t, err)
 	t.Cleanup(func() { _ = w.Close() })
 	return &rig{Watcher: w, t: t, engine: e, addr: enginetest.Listen(t, e, w.Handler("accepted"), nil)}
@@ -44,7 +44,7 @@ func newRigOn(t *testing.T, e *eddy.Engine, opts *async.Options) *rig {
 func each(t *testing.T, test func(*testing.T, *rig)) {
 	t.Helper()
 	enginetest.Each(t, func(t *testing.T, backend eddy.Backend) {
-		test(t, newRig(t, eddy.Config{Backend: backend, Loops: 2}, nil))
+		test(t, newRig(t, eddy.Config{Backend: backend, Loops: 2}, async.Config{}))
 	})
 }
 

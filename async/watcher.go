@@ -12,9 +12,8 @@ import (
 	"github.com/eddy/eddy"
 )
 
-// Options are the limits of a [Watcher]. The zero value, like a nil pointer, gives
-// the defaults.
-type Options struct {
+// Config holds the settings of a [Watcher]. The zero value is a safe default.
+type Config struct {
 	// MaxPending bounds the operations and results that Wait has yet to return.
 	// At the limit, submissions fail with [eddy.ErrTooManyPending] and new connections
 	// are reset. The default is 4,194,304.
@@ -27,12 +26,12 @@ type Options struct {
 // A Watcher collects the results of its connections. Its methods are safe from any
 // goroutine. Any number of watchers can share an engine.
 type Watcher struct {
-	engine  *eddy.Engine
-	options Options
-	epoch   time.Time // deadlines count from here
-	lanes   []*lane   // by the index of their loop
+	engine *eddy.Engine
+	config Config
+	epoch  time.Time // deadlines count from here
+	lanes  []*lane   // by the index of their loop
 
-	pending atomic.Int64 // see Options.MaxPending
+	pending atomic.Int64 // see Config.MaxPending
 	closed  atomic.Bool
 	lent    loans
 
@@ -41,18 +40,17 @@ type Watcher struct {
 	signal   chan struct{}
 }
 
-// NewWatcher returns a watcher whose connections run on e. opts may be nil.
-func NewWatcher(e *eddy.Engine, opts *Options) (*Watcher, error) {
+// NewWatcher returns a watcher whose connections run on e.
+func NewWatcher(e *eddy.Engine, cfg Config) (*Watcher, error) {
 	if e == nil {
 		return nil, errNoEngine
 	}
-	o := *cmp.Or(opts, &Options{})
-	if o.MaxPending < 0 || o.MaxPendingPerConn < 0 {
-		return nil, fmt.Errorf("async: limits in Options cannot be negative (%+v); use 0 for the default", o)
+	if cfg.MaxPending < 0 || cfg.MaxPendingPerConn < 0 {
+		return nil, fmt.Errorf("async: limits in Config cannot be negative (%+v); use 0 for the default", cfg)
 	}
-	o.MaxPending = cmp.Or(o.MaxPending, 1<<22)
-	o.MaxPendingPerConn = min(cmp.Or(o.MaxPendingPerConn, 1<<10), math.MaxInt32)
-	w := &Watcher{engine: e, options: o, epoch: time.Now(), signal: make(chan struct{}, 1)}
+	cfg.MaxPending = cmp.Or(cfg.MaxPending, 1<<22)
+	cfg.MaxPendingPerConn = min(cmp.Or(cfg.MaxPendingPerConn, 1<<10), math.MaxInt32)
+	w := &Watcher{engine: e, config: cfg, epoch: time.Now(), signal: make(chan struct{}, 1)}
 	for _, loop := range e.Loops() {
 		w.lanes = append(w.lanes, newLane(w, loop))
 	}
@@ -175,7 +173,7 @@ func (w *Watcher) Close() error {
 func (w *Watcher) reserve() bool {
 	for {
 		n := w.pending.Load()
-		if n >= int64(w.options.MaxPending) {
+		if n >= int64(w.config.MaxPending) {
 			return false
 		}
 		if w.pending.CompareAndSwap(n, n+1) {

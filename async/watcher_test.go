@@ -51,7 +51,7 @@ func TestAdoptTakesOverANetConn(t *testing.T) {
 
 func TestWatchersShareAnEngine(t *testing.T) {
 	each(t, func(t *testing.T, server *rig) {
-		client := newRigOn(t, server.engine, nil)
+		client := newRigOn(t, server.engine, async.Config{})
 		_, err := server.engine.Dial(t.Context(), server.addr, client.Handler("dialled"), nil)
 		server.must(err)
 		out := client.expect(async.OpOpen, "dialled", nil).Conn
@@ -115,7 +115,7 @@ func TestShutdownIsAnnouncedAndThenForced(t *testing.T) {
 
 func TestPendingOperationsAreBounded(t *testing.T) {
 	enginetest.Each(t, func(t *testing.T, backend eddy.Backend) {
-		r := newRig(t, eddy.Config{Backend: backend}, &async.Options{MaxPending: 3, MaxPendingPerConn: 2})
+		r := newRig(t, eddy.Config{Backend: backend}, async.Config{MaxPending: 3, MaxPendingPerConn: 2})
 		a, _ := r.connect()
 		b, peer := r.connect()
 		r.must(a.Read(nil, 1, never))
@@ -201,10 +201,10 @@ func TestConnWithNoDescriptorNeedsThePortableBackend(t *testing.T) {
 
 func TestBadSetUpIsRefused(t *testing.T) {
 	each(t, func(t *testing.T, r *rig) {
-		if _, err := async.NewWatcher(nil, nil); err == nil {
+		if _, err := async.NewWatcher(nil, async.Config{}); err == nil {
 			t.Error("took a nil engine")
 		}
-		if _, err := async.NewWatcher(r.engine, &async.Options{MaxPending: -1}); err == nil {
+		if _, err := async.NewWatcher(r.engine, async.Config{MaxPending: -1}); err == nil {
 			t.Error("took a negative limit")
 		}
 		_, addr := enginetest.Serve(t, eddy.Config{Backend: r.engine.Backend()}, r.Handler(nil))
@@ -245,7 +245,7 @@ func TestWaitEndsWhenTheEngineHasStopped(t *testing.T) {
 	enginetest.Each(t, func(t *testing.T, backend eddy.Backend) {
 		engine, err := eddy.New(eddy.Config{Backend: backend})
 		enginetest.Must(t, err)
-		watcher, err := async.NewWatcher(engine, nil)
+		watcher, err := async.NewWatcher(engine, async.Config{})
 		enginetest.Must(t, err)
 		waited := enginetest.Go(func() error {
 			_, err := watcher.Wait(t.Context(), nil)

@@ -99,7 +99,7 @@ func TestBorrowedBytesLastAsLongAsTheirWrite(t *testing.T) {
 
 func TestWritesFitTheSmallestLimits(t *testing.T) {
 	enginetest.Each(t, func(t *testing.T, backend eddy.Backend) {
-		r := newRig(t, eddy.Config{Backend: backend, Limits: eddy.Limits{MaxOutput: 10, MaxInput: 1}}, nil)
+		r := newRig(t, eddy.Config{Backend: backend, Limits: eddy.Limits{MaxOutput: 10, MaxInput: 1}}, async.Config{})
 		c, peer := r.connect()
 		data := enginetest.Bytes(1, 1<<20)
 		for _, part := range [][]byte{data[:7], data[7:14], data[14:5000], data[5000:]} {
@@ -141,7 +141,7 @@ func TestDroppedOutputIsAnErrorAndAReset(t *testing.T) {
 				if name == "timeout" {
 					limits.CloseTimeout = 20 * time.Millisecond
 				}
-				r := newRig(t, eddy.Config{Backend: backend, Limits: limits}, nil)
+				r := newRig(t, eddy.Config{Backend: backend, Limits: limits}, async.Config{})
 				c, peer := r.connect()
 				r.congest(c, never)
 				r.must(c.Free())

@@ -35,7 +35,7 @@ func serve(addr string) error {
 	if err != nil {
 		return err
 	}
-	watcher, err := async.NewWatcher(engine, nil)
+	watcher, err := async.NewWatcher(engine, async.Config{})
 	if err != nil {
 		return errors.Join(err, engine.Shutdown(ctx))
 	}

@@ -79,7 +79,7 @@ func listenEvents(_ context.Context, engine *eddy.Engine, addr string) (net.Addr
 }
 
 func listenAsync(_ context.Context, engine *eddy.Engine, addr string) (net.Addr, error) {
-	watcher, err := async.NewWatcher(engine, nil)
+	watcher, err := async.NewWatcher(engine, async.Config{})
 	if err != nil {
 		return nil, err
 	}

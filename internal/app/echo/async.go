@@ -14,7 +14,7 @@ import (
 // handler for the listeners of e. If log is not nil, it gets the lines of
 // [LoggingHandler]. Call stop once e has stopped; it waits for the server to end.
 func Async(e *eddy.Engine, log io.Writer) (h eddy.Handler, stop func(), err error) {
-	w, err := async.NewWatcher(e, nil)
+	w, err := async.NewWatcher(e, async.Config{})
 	if err != nil {
 		return eddy.Handler{}, nil, err
 	}
