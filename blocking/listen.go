@@ -76,22 +76,31 @@ func needsConfiguring(ln net.Listener, o sock.Options) bool {
 	if _, isTCP := ln.(*net.TCPListener); isTCP && runtime.GOOS == "linux" {
 		return o.Delay
 	}
+	return beyondNet(o)
+}
+
+// beyondNet reports whether o asks for something that package net has no setting for.
+func beyondNet(o sock.Options) bool {
 	return o.Delay || o.UserTimeout > 0 || o.ReceiveBuffer > 0 || o.SendBuffer > 0
 }
 
 // AdoptListener is Listen for a listener of any type that is already open. Unless
 // it fails, the server closes ln in the end. If ln belongs to an engine, that
-// engine's shutdown drains the server too. opts may be nil; its socket settings
-// come too late to apply.
+// engine's shutdown drains the server too. opts may be nil. Its fields before
+// Socket, and that one's Control, come too late to apply.
 func (s *Server) AdoptListener(ln net.Listener, h Handler, opts *eddy.ListenOptions) (*Listener, error) {
 	if h == nil {
 		return nil, errNoHandler
 	}
-	setup, err := setupOptions(*cmp.Or(opts, &eddy.ListenOptions{}))
+	o := *cmp.Or(opts, &eddy.ListenOptions{})
+	setup, err := setupOptions(o)
 	if err != nil {
 		return nil, err
 	}
 	adopted := &Listener{inner: ln, handler: h, setup: setup}
+	if socket := sock.Options(o.Socket); socket.KeepAlive != 0 || beyondNet(socket) {
+		adopted.socket = &socket
+	}
 	if err := s.start(adopted); err != nil {
 		return nil, err
 	}

@@ -41,9 +41,19 @@ func TestConnectionsHaveTheListenersOptions(t *testing.T) {
 			return nil
 		}
 		seen := make(chan settings, 1)
-		enginetest.Dial(t, listen(t, s, func(_ context.Context, c net.Conn) { seen <- inspect(c) }, &eddy.ListenOptions{Socket: socket}))
+		handler, opts := func(_ context.Context, c net.Conn) { seen <- inspect(c) }, &eddy.ListenOptions{Socket: socket}
+		enginetest.Dial(t, listen(t, s, handler, opts))
 		if got := enginetest.Receive(t, seen); got != want || controlled.Load() != 1 {
 			t.Errorf("got %+v after %d calls of Control, want %+v after one", got, controlled.Load(), want)
+		}
+
+		plain, err := (&eddy.ListenOptions{}).Listen("127.0.0.1:0")
+		enginetest.Must(t, err)
+		_, err = s.AdoptListener(plain, handler, opts)
+		enginetest.Must(t, err)
+		enginetest.Dial(t, plain.Addr().String())
+		if got := enginetest.Receive(t, seen); got != want {
+			t.Errorf("an adopted listener gave %+v, want %+v", got, want)
 		}
 	}
 }
