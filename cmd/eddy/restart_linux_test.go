@@ -1,0 +1,142 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/eddy/eddy/internal/app/apptest"
+	et "github.com/eddy/eddy/internal/enginetest"
+)
+
+// A manager stands in for systemd with NotifyAccess=main: it hears only the main process.
+type manager struct {
+	t       *testing.T
+	socket  *net.UnixConn
+	mainPID int
+}
+
+func startManaged(t *testing.T, d *apptest.Deployment) *manager {
+	t.Helper()
+	path := et.SocketPath(t)
+	socket, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: path})
+	et.Must(t, err)
+	t.Cleanup(func() { socket.Close() })
+	raw, err := socket.SyscallConn()
+	et.Must(t, err)
+	et.Must(t, raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_PASSCRED, 1) }))
+	et.Must(t, err)
+	d.Cmd.Env = append(d.Cmd.Env, "NOTIFY_SOCKET="+path)
+	return &manager{t: t, socket: socket, mainPID: d.Start().Cmd.Process.Pid}
+}
+
+// expect fails unless the next message is from the main process and matches pattern.
+func (m *manager) expect(pattern string) {
+	m.t.Helper()
+	text, control := make([]byte, 256), make([]byte, 256)
+	et.Must(m.t, m.socket.SetReadDeadline(time.Now().Add(apptest.Patience)))
+	n, controlBytes, _, _, err := m.socket.ReadMsgUnix(text, control)
+	et.Must(m.t, err)
+	messages, err := unix.ParseSocketControlMessage(control[:controlBytes])
+	et.Must(m.t, err)
+	sender, err := unix.ParseUnixCredentials(&messages[0])
+	et.Must(m.t, err)
+	if int(sender.Pid) != m.mainPID || !regexp.MustCompile("^"+pattern+"$").Match(text[:n]) {
+		m.t.Fatalf("process %d sent %q, want %q from %d", sender.Pid, text[:n], pattern, m.mainPID)
+	}
+	_, _ = fmt.Sscanf(string(text[:n]), "MAINPID=%d", &m.mainPID)
+}
+
+func TestSystemdHearsOfEveryStepFromTheMainProcess(t *testing.T) {
+	const reloading = `RELOADING=1\nMONOTONIC_USEC=\d+\n`
+	d := deployEcho(t)
+	m := startManaged(t, d)
+	m.expect(fmt.Sprintf("MAINPID=%d\nREADY=1", d.PID()))
+	for range 2 {
+		d.Restart()
+		m.expect(reloading)
+		m.expect(fmt.Sprintf("MAINPID=%d\nREADY=1", d.PID()))
+	}
+	d.Install(`exit 1`)
+	d.Signal(syscall.SIGUSR2)
+	m.expect(reloading)
+	m.expect("READY=1")
+	d.Stop()
+	m.expect("STOPPING=1")
+
+	et.Must(t, m.socket.SetReadDeadline(time.Now().Add(20*time.Millisecond)))
+	if n, err := m.socket.Read(make([]byte, 256)); err == nil {
+		t.Errorf("another message of %d bytes followed", n)
+	}
+}
+
+// socketFlags returns the open flags of each socket that pid holds.
+func socketFlags(t *testing.T, pid int) (flags []int64) {
+	t.Helper()
+	dir := fmt.Sprintf("/proc/%d/", pid)
+	entries, err := os.ReadDir(dir + "fd")
+	et.Must(t, err)
+	for _, e := range entries {
+		target, _ := os.Readlink(dir + "fd/" + e.Name())
+		info, _ := os.ReadFile(dir + "fdinfo/" + e.Name())
+		if match := regexp.MustCompile(`flags:\s*(\d+)`).FindSubmatch(info); match != nil && strings.HasPrefix(target, "socket:") {
+			value, _ := strconv.ParseInt(string(match[1]), 8, 64)
+			flags = append(flags, value)
+		}
+	}
+	return flags
+}
+
+func TestSocketsStayNonBlockingPrivateAndFew(t *testing.T) {
+	d := deployEcho(t, "-addr", "unix:"+et.SocketPath(t), "-admin", anyPort).Start()
+	first := len(socketFlags(t, d.PID()))
+	for range 3 {
+		d.Restart()
+	}
+	d.Stderr.Await(`(?s)(msg=listening.*){4}`)
+	flags := socketFlags(t, d.PID())
+	if len(flags) != first || first < 3 {
+		t.Errorf("the first process had %d sockets, and the fourth has %d", first, len(flags))
+	}
+	for _, f := range flags {
+		if f&unix.O_NONBLOCK == 0 || f&unix.O_CLOEXEC == 0 {
+			t.Errorf("a socket has the flags %#o", f)
+		}
+	}
+
+	d.Install(`echo "stranger=$$" >&2; exec sleep 600`)
+	d.Signal(syscall.SIGUSR2)
+	stranger, _ := strconv.Atoi(d.Stderr.Await(`stranger=(\d+)\n`)[1])
+	if n := len(socketFlags(t, stranger)); n != 1 {
+		t.Errorf("a program that is no server got %d sockets, want only the channel", n)
+	}
+	d.Stop()
+}
+
+func TestProcessOneSaysWhyItCannotRestart(t *testing.T) {
+	p := echoCommand(t)
+	p.Cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWPID,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
+	}
+	probe := apptest.Command(t, "version").Cmd
+	probe.SysProcAttr = p.Cmd.SysProcAttr
+	if err := probe.Run(); err != nil {
+		t.Skipf("no PID namespace is to be had: %v", err)
+	}
+	addr := p.Start().Addr()
+	p.Signal(syscall.SIGUSR2)
+	p.Stderr.Await(`msg="cannot restart" reason="this is process 1`)
+	et.Must(t, talkOnce(t, addr))
+	p.Signal(syscall.SIGTERM)
+	p.ExpectExit(0)
+}

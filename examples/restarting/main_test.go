@@ -1,0 +1,28 @@
+//go:build unix
+
+package main
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/eddy/eddy/internal/app/apptest"
+)
+
+func TestMain(m *testing.M) { apptest.Main(m, main) }
+
+func TestNewProcessAnswersOnTheSameAddress(t *testing.T) {
+	d := apptest.Deploy(t, "-addr", "127.0.0.1:0").Start()
+	visit := func() *apptest.Client {
+		c := apptest.Dial(t, d.Addr())
+		c.Send("hi\n")
+		c.Expect(fmt.Sprintf("%d: hi\n", d.PID()))
+		return c
+	}
+	before := visit()
+	d.Restart()
+	before.Expect("Please connect again.\n")
+	before.ExpectEOF()
+	visit().Close()
+	d.Stop()
+}
