@@ -68,14 +68,18 @@ func runProxy(ctx context.Context, args []string, stdout, stderr io.Writer) erro
 	log, flush := server.NewLogger(stderr)
 	defer flush()
 	return srv.Run(ctx, log, func(*eddy.Engine) (eddy.Handler, error) {
+		if isOpenByMistake(srv.Exposed(), upstream, usersFile, *open) {
+			return eddy.Handler{}, cli.Usagef("listening beyond loopback would make an open proxy; add -users FILE, or -open if you mean it")
+		}
 		if upstream != "" {
 			return proxy.Forwarder(upstream, *dialTimeout, log), nil
 		}
-		if srv.Exposed() && usersFile == "" && !*open {
-			return eddy.Handler{}, cli.Usagef("listening beyond loopback would make an open proxy; add -users FILE, or -open if you mean it")
-		}
 		return gateway.Handler(log), nil
 	})
+}
+
+func isOpenByMistake(exposed bool, upstream, usersFile string, open bool) bool {
+	return exposed && upstream == "" && usersFile == "" && !open
 }
 
 func checkUpstream(addr string) error {

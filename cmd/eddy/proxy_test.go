@@ -87,8 +87,14 @@ func TestProxyRefusesABadSetUp(t *testing.T) {
 	bad := usersFile(t, "a:b\nc\n")
 	expectErrorLine(t, 1, bad+":2: ", "proxy", "-users", bad)
 	expectErrorLine(t, 1, bad+".missing", "proxy", "-users", bad+".missing")
-	for _, consent := range []string{"-open", "-users=" + usersFile(t, "a:b"), "-to=127.0.0.1:1"} {
-		// The start gets as far as the certificate, and so never listens.
-		expectErrorLine(t, 1, bad+".pem", "proxy", "-addr", "0.0.0.0:0", consent, "-tls-cert", bad+".pem", "-tls-key", bad+".pem")
+}
+
+func TestProxyNeedsConsentOnlyBeyondLoopback(t *testing.T) {
+	if !isOpenByMistake(true, "", "", false) {
+		t.Error("an exposed gateway with no login is allowed")
+	}
+	if isOpenByMistake(false, "", "", false) || isOpenByMistake(true, "127.0.0.1:1", "", false) ||
+		isOpenByMistake(true, "", "users", false) || isOpenByMistake(true, "", "", true) {
+		t.Error("loopback, -to, -users or -open is refused")
 	}
 }
