@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"testing"
+	"time"
 
 	"github.com/eddy/eddy"
 	"github.com/eddy/eddy/internal/enginetest"
@@ -48,10 +50,56 @@ func TestAcceptQueueIsBounded(t *testing.T) {
 		}
 		waiting[0].Send("first")
 		enginetest.Wrap(t, r.accept()).Expect("first")
+	})
+}
+
+func TestConnectionsQueuedAtCloseAreServedOrElseReset(t *testing.T) {
+	each(t, nil, func(t *testing.T, r rig) {
+		taken := r.dial()
+		enginetest.Eventually(t, "the first to open", func() bool { return r.engine.Stats().Opened == 1 })
+		left := r.dial()
+		r.awaitConns(2)
 		must(t, r.Close())
-		for _, client := range waiting[1:] {
-			client.ExpectReset()
-		}
+		taken.Send("after the close")
+		enginetest.Wrap(t, r.accept()).Expect("after the close")
+		left.ExpectReset()
+		expectOpError(t, acceptErr(r), "accept", net.ErrClosed)
+	})
+}
+
+func TestSetUpThatEndsAfterTheListenerIsServed(t *testing.T) {
+	opts := &eddy.ListenOptions{ProxyFrom: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}}
+	for name, stop := range map[string]func(rig){
+		"close": func(r rig) { must(r.t, r.Close()) },
+		"drain": func(r rig) { go r.engine.Shutdown(context.Background()) }, //nolint:errcheck // it has no deadline
+	} {
+		t.Run(name, func(t *testing.T) {
+			each(t, opts, func(t *testing.T, r rig) {
+				client := r.dial()
+				r.awaitConns(1)
+				stop(r)
+				client.ExpectSilence(50 * time.Millisecond) // in which the listener goes
+				client.Send("PROXY UNKNOWN\r\nlate")
+				server := enginetest.Wrap(t, r.accept())
+				server.Expect("late")
+				expectOpError(t, acceptErr(r), "accept", net.ErrClosed)
+				must(t, client.Close())
+			})
+		})
+	}
+}
+
+func TestAdoptedListenerServesThoseAlreadyWaiting(t *testing.T) {
+	enginetest.Each(t, func(t *testing.T, backend eddy.Backend) {
+		from, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+		must(t, err)
+		client := enginetest.Dial(t, from.Addr().String())
+		client.Send("early")
+		e := enginetest.Start(t, eddy.Config{Backend: backend, Loops: 1})
+		ln, err := netconn.AdoptListener(e, from, nil)
+		must(t, err)
+		defer ln.Close()
+		enginetest.Wrap(t, rig{ln, t, e}.accept()).Expect("early")
 	})
 }
 

@@ -75,6 +75,26 @@ func TestOptionsReachEverySocket(t *testing.T) {
 	}
 }
 
+func TestMultipathListenerGivesItsOptionsToPlainClients(t *testing.T) {
+	var config net.ListenConfig
+	config.SetMultipathTCP(true)
+	ln, err := config.Listen(t.Context(), "tcp", "127.0.0.1:0")
+	must(t, err)
+	l, err := TakeListener(ln, Options{UserTimeout: 7 * time.Second}, true)
+	must(t, err)
+	defer l.Close()
+	dial(t, l.Addr, Options{})
+	s := acceptNative(t, l)
+	defer s.Discard()
+	settings{optUserTimeout: 7000, optNoDelay: 1, optKeepAlive: 1}.check(t, "accepted", s.FD)
+}
+
+func TestNetsConnectionsHaveKeepAliveWithoutConfigure(t *testing.T) {
+	ln := listen(t, "127.0.0.1:0", ListenOptions{Options: Options{KeepAlive: 7 * time.Second}})
+	dial(t, ln.Addr(), Options{})
+	settings{optKeepAlive: 1, optKeepIdle: 7, optKeepInterval: 7, optKeepCount: 9}.checkObject(t, "accepted", acceptConn(t, ln))
+}
+
 func TestListenerOptions(t *testing.T) {
 	o := ListenOptions{ReusePort: true, FastOpen: true, DeferAccept: true, Backlog: 7}
 	l := listenNative(t, "127.0.0.1:0", o)
