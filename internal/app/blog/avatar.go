@@ -3,7 +3,6 @@ package blog
 import (
 	"bytes"
 	"fmt"
-	"hash/crc32"
 	"image"
 	"image/color"
 	"image/png"
@@ -51,22 +50,20 @@ func ReadAvatar(path string) (*Avatar, error) {
 	return nil, fmt.Errorf("%s: an avatar must be a PNG, JPEG, GIF, WebP or SVG picture", path)
 }
 
-// drawAvatar draws an eddy in a colour that depends on seed. It is a PNG, as link
+// drawAvatar draws an eddy in the pages' accent colour. It is a PNG, as link
 // previews take no SVG.
-func drawAvatar(seed string) (*Avatar, error) {
+func drawAvatar() (*Avatar, error) {
 	const side, shades = 256, 32
-	grounds := [][3]float64{{15, 118, 128}, {37, 99, 190}, {104, 76, 190}, {184, 66, 98}, {190, 88, 40}, {46, 125, 80}}
-	ground := grounds[crc32.ChecksumIEEE([]byte(seed))%uint32(len(grounds))]
 	palette := make(color.Palette, shades)
 	for i := range palette {
 		tint := func(c float64) uint8 { return uint8(c + (250-c)*float64(i)/(shades-1)) }
-		palette[i] = color.RGBA{tint(ground[0]), tint(ground[1]), tint(ground[2]), 255}
+		palette[i] = color.RGBA{tint(15), tint(118), tint(130), 255}
 	}
 	picture := image.NewPaletted(image.Rect(0, 0, side, side), palette)
 	// The stroke is a row of discs along a spiral, which grow as it unwinds.
 	for t := 0.0; t <= 1; t += 1.0 / 512 {
 		sin, cos := math.Sincos(t*4.5*math.Pi + math.Pi)
-		cx, cy, radius := side/2-4+(6+76*t)*cos, side/2+8+(6+76*t)*sin, 5+5*t
+		cx, cy, radius := side/2+6+(6+70*t)*cos, side/2+4+(6+70*t)*sin, 5+5*t
 		for y := int(cy - radius - 1); y <= int(cy+radius+1); y++ {
 			for x := int(cx - radius - 1); x <= int(cx+radius+1); x++ {
 				cover := min(max(radius+0.5-math.Hypot(float64(x)-cx, float64(y)-cy), 0), 1)

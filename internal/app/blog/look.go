@@ -108,7 +108,7 @@ func (l *look) addAssets(avatar *Avatar) error {
 		return err
 	}
 	if avatar == nil {
-		if avatar, err = drawAvatar(l.Title); err != nil {
+		if avatar, err = drawAvatar(); err != nil {
 			return err
 		}
 	}

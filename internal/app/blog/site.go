@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/eddy/eddy"
 	"github.com/eddy/eddy/internal/app/blog/search"
 	"github.com/eddy/eddy/internal/app/blog/store"
 )
@@ -35,7 +36,7 @@ type Config struct {
 	// BaseURL is where readers find the site, from [ParseBaseURL]. Without it,
 	// absolute links follow each request's Host.
 	BaseURL *url.URL
-	// Avatar is from [ReadAvatar]. The default is drawn from the title.
+	// Avatar is from [ReadAvatar]. The default is a drawing.
 	Avatar *Avatar
 	// Logger hears of trouble with the database.
 	Logger *slog.Logger
@@ -47,6 +48,7 @@ type Site struct {
 	log     *slog.Logger
 	look    *look
 	edition atomic.Pointer[edition]
+	anyLoop atomic.Pointer[eddy.Loop] // to take turns with while reading a large change
 
 	// Searches have a lane of their own, so that no number of them delays a page.
 	pageLane, searchLane *lane
@@ -78,7 +80,7 @@ func New(blog *store.Store, config Config) (*Site, error) {
 	if s.log == nil {
 		s.log = slog.Default()
 	}
-	index, err := new(search.Index).Update(blog)
+	index, err := new(search.Index).Update(blog, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +102,7 @@ func (s *Site) Close() {
 
 // publish renders the front page first, so that no reader ever waits for it.
 func (s *Site) publish(index *search.Index) error {
-	front, err := s.renderTimeline(index, "", nil)
+	front, err := s.renderTimeline(index, "", nil, nil)
 	if err == nil {
 		s.edition.Store(&edition{index, front, newCache(pageCacheBytes), newCache(queryCacheBytes)})
 	}
@@ -128,7 +130,11 @@ func (s *Site) follow(ctx context.Context) {
 
 func (s *Site) refresh() error {
 	shown := s.edition.Load().index
-	index, err := shown.Update(s.blog)
+	index, err := shown.Update(s.blog, func() {
+		if loop := s.anyLoop.Load(); loop != nil {
+			takeTurns(loop)
+		}
+	})
 	if err != nil || index == shown {
 		return err
 	}

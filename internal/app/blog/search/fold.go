@@ -1,7 +1,9 @@
 package search
 
 import (
+	"encoding/binary"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"unicode/utf8"
 
@@ -13,25 +15,42 @@ import (
 // Fold returns the form in which texts are compared. It is the same for all that
 // differ only in case or in how their accents are encoded: σ and ς, ß and ss, and
 // the dotted and dotless i of Turkish fall together. The page's script has a twin.
-func Fold(text string) string {
-	var room [1024]byte
-	out, settled := room[:0], true
-	for i := 0; i < len(text); {
-		if b := text[i]; b < utf8.RuneSelf {
-			out = append(out, lowerASCII[b])
-			i++
+func Fold(text string) string { return string(appendFolded(nil, []byte(text))) }
+
+// appendFolded is most of the time that a large blog takes to start, hence its
+// short cuts for ASCII and for the alphabets with two bytes to a letter.
+func appendFolded(out, text []byte) []byte {
+	start, settled, pairs := len(out), true, foldedPairs()
+	for len(text) > 0 {
+		switch b := text[0]; {
+		case b < utf8.RuneSelf && len(text) >= 8 && binary.LittleEndian.Uint64(text)&highBits == 0:
+			out, text = binary.LittleEndian.AppendUint64(out, lowerEight(binary.LittleEndian.Uint64(text))), text[8:]
 			continue
+		case b < utf8.RuneSelf:
+			out, text = append(out, byte(lowerEight(uint64(b)))), text[1:]
+			continue
+		case b&0xe0 == 0xc0 && len(text) >= 2 && text[1]&0xc0 == 0x80:
+			if pair := pairs[int(b&0x1f)<<6|int(text[1]&0x3f)]; pair[0] != 0 {
+				out, text = append(out, pair[0], pair[1]), text[2:]
+				continue
+			}
 		}
-		r, size := utf8.DecodeRuneInString(text[i:])
+		r, size := utf8.DecodeRune(text)
 		folded := foldRune(r)
-		out = append(out, folded.text...)
+		out, text = append(out, folded.text...), text[size:]
 		settled = settled && folded.standsAlone
-		i += size
 	}
 	if settled {
-		return string(out)
+		return out
 	}
-	return compose(string(out))
+	return append(out[:start], compose(string(out[start:]))...)
+}
+
+// lowerEight lowers eight bytes of ASCII. Each sum sets a byte's high bit from one
+// end of the capitals on.
+func lowerEight(word uint64) uint64 {
+	capitals := (word + ones*(0x80-'A')) &^ (word + ones*(0x80-'Z'-1)) & highBits
+	return word | capitals>>2
 }
 
 // foldSlowly defines Fold, which applies it a character at a time. Going through
@@ -45,12 +64,16 @@ func compose(text string) string {
 	return norm.NFC.String(strings.ReplaceAll(text, "i\u0307", "i"))
 }
 
-var lowerASCII = func() (table [utf8.RuneSelf]byte) {
-	for b := range table {
-		table[b] = strings.ToLower(string(rune(b)))[0]
+// foldedPairs has the characters of two bytes that simply fold to another such.
+var foldedPairs = sync.OnceValue(func() *[0x800][2]byte {
+	var table [0x800][2]byte
+	for r := rune(utf8.RuneSelf); int(r) < len(table); r++ {
+		if folded := foldRune(r); len(folded.text) == 2 && folded.standsAlone {
+			copy(table[r][:], folded.text)
+		}
 	}
-	return table
-}()
+	return &table
+})
 
 type foldedRune struct {
 	text        string

@@ -7,17 +7,15 @@ package search
 
 import (
 	"cmp"
-	"runtime"
 	"slices"
 	"sort"
-	"strings"
 
 	"github.com/eddy/eddy/internal/app/blog/store"
 )
 
-// turnBytes is how much text is folded or scanned before other goroutines get a
-// turn: a fraction of a millisecond, where the runtime would allow ten.
-const turnBytes = 512 << 10
+// turnBytes is how much text is scanned between two pauses: under a
+// millisecond's worth, where the runtime would allow ten.
+const turnBytes = 1 << 20
 
 // A Key is a place in the timeline. It stays valid whatever is posted or deleted.
 type Key struct {
@@ -33,7 +31,7 @@ func (k Key) compare(other Key) int {
 
 type entry struct {
 	Key
-	folded string
+	folded []byte
 }
 
 // An Index is a blog as of one revision. It never changes, so any goroutine may
@@ -48,8 +46,8 @@ type Index struct {
 func (x *Index) Len() int { return len(x.entries) }
 
 // Update returns an index of the blog as it is now, which is x if nothing has
-// changed. It reads only what has.
-func (x *Index) Update(blog *store.Store) (*Index, error) {
+// changed. It reads only what has, and calls pause as Find does.
+func (x *Index) Update(blog *store.Store, pause func()) (*Index, error) {
 	switch revision, err := blog.Revision(); {
 	case err != nil:
 		return nil, err
@@ -59,14 +57,16 @@ func (x *Index) Update(blog *store.Store) (*Index, error) {
 		x = new(Index)
 	}
 	var fresh []entry
-	var turn turn
+	var folded []byte
+	turn := turn{pause: pause}
 	changed := make(map[int64]bool)
 	revision, err := blog.Changes(x.Revision, func(p store.Post) {
 		if x.Len() > 0 {
 			changed[p.ID] = true
 		}
 		if !p.Deleted() {
-			fresh = append(fresh, entry{Key{p.Date.Unix(), p.ID}, Fold(p.Text)})
+			folded = appendFolded(folded[:0], []byte(p.Text))
+			fresh = append(fresh, entry{Key{p.Date.Unix(), p.ID}, slices.Clone(folded)})
 		}
 		turn.spend(8 * len(p.Text)) // which is that much slower to load than to scan
 	})
@@ -104,10 +104,11 @@ type Page struct {
 
 // Find returns up to size posts that contain query, ignoring case, and are older
 // than before, unless that is nil. The empty query matches all, without a scan.
-func (x *Index) Find(query string, before *Key, size int) Page {
+// A long scan calls pause now and then, unless that is nil.
+func (x *Index) Find(query string, before *Key, size int, pause func()) Page {
 	count, at := x.Len(), func(i int) Key { return x.entries[i].Key }
 	if query != "" {
-		matches := x.scan(Fold(query))
+		matches := x.scan(newNeedle(Fold(query)), pause)
 		count, at = len(matches), func(i int) Key { return x.entries[matches[i]].Key }
 	}
 	end := count
@@ -129,11 +130,11 @@ func (x *Index) Find(query string, before *Key, size int) Page {
 }
 
 // scan returns the positions of the entries that contain needle.
-func (x *Index) scan(needle string) (matches []int32) {
-	var turn turn
+func (x *Index) scan(needle *needle, pause func()) (matches []int32) {
+	turn := turn{pause: pause}
 	for i := range x.entries {
 		text := x.entries[i].folded
-		if strings.Contains(text, needle) {
+		if needle.in(text) {
 			matches = append(matches, int32(i))
 		}
 		turn.spend(len(text))
@@ -142,11 +143,14 @@ func (x *Index) scan(needle string) (matches []int32) {
 }
 
 // A turn keeps long work from delaying a loop that shares its processor.
-type turn struct{ spent int }
+type turn struct {
+	pause func()
+	spent int
+}
 
 func (t *turn) spend(bytes int) {
-	if t.spent += bytes; t.spent >= turnBytes {
+	if t.spent += bytes; t.spent >= turnBytes && t.pause != nil {
 		t.spent = 0
-		runtime.Gosched()
+		t.pause()
 	}
 }

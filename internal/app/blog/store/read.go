@@ -30,7 +30,11 @@ func (s *Store) Changes(since int64, visit func(Post)) (revision int64, err erro
 		if err := tx.QueryRow(selectRevision).Scan(&revision); err != nil {
 			return err
 		}
-		rows, err := tx.Query("SELECT id, date, text FROM posts WHERE revision > ?", since)
+		query := "SELECT id, date, text FROM posts WHERE revision > ?"
+		if since == 0 { // the index would be a detour
+			query = "SELECT id, date, text FROM posts NOT INDEXED WHERE revision > ?"
+		}
+		rows, err := tx.Query(query, since)
 		if err != nil {
 			return err
 		}
