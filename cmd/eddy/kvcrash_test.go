@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -52,7 +51,9 @@ func killKVRepeatedly(t *testing.T, policy string, rounds int) {
 			book.Fill(c, enginetest.Size(500, 10_000), 200)
 		}
 
-		wait, enough := book.Write(p.Addr(), math.MaxInt), 1+luck.IntN(enginetest.Size(500, 5000))
+		// The writers outlast the kill, but stop before the ledger can fill the memory.
+		const most = 5000
+		wait, enough := book.Write(p.Addr(), 4*most), 1+luck.IntN(enginetest.Size(500, most))
 		for book.Mark().Total() < enough && !t.Failed() {
 			c.Do("BGREWRITEAOF")
 		}

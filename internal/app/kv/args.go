@@ -119,7 +119,7 @@ func (u timeUnit) express(deadline, now int64) int64 {
 		deadline -= now
 	}
 	if u.seconds {
-		return (deadline + 500) / 1000
+		return int64((uint64(deadline) + 500) / 1000)
 	}
 	return deadline
 }

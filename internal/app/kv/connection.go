@@ -103,51 +103,41 @@ func (x *executor) hello(args [][]byte) error {
 	return nil
 }
 
-func (x *executor) helloOptions(opts [][]byte) error {
-	var login [][]byte
-	name := x.client.name
-	for len(opts) > 0 {
+// helloOptions applies each option at once, even if a later one is wrong.
+func (x *executor) helloOptions(opts [][]byte) (err error) {
+	for len(opts) > 0 && err == nil {
 		switch {
 		case is(opts[0], "auth") && len(opts) >= 3:
-			login, opts = opts[1:3], opts[3:]
+			err, opts = x.logIn(opts[1], opts[2]), opts[3:]
 		case is(opts[0], "setname") && len(opts) >= 2:
-			if err := checkClientName(opts[1]); err != nil {
-				return err
-			}
-			name, opts = string(opts[1]), opts[2:]
+			err, opts = x.client.setName(opts[1]), opts[2:]
 		default:
-			return errorf("ERR Syntax error in HELLO option '%s'", excerpt(opts[0], maxExcerpt))
+			err = errorf("ERR Syntax error in HELLO option '%s'", excerpt(opts[0], maxExcerpt))
 		}
 	}
-	if login != nil {
-		if err := x.logIn(login[0], login[1]); err != nil {
-			return err
-		}
-	}
-	if !x.client.authenticated {
+	if err == nil && !x.client.authenticated {
 		return replyError("NOAUTH HELLO must be called with the client already authenticated, otherwise the " +
 			"HELLO AUTH <user> <pass> option can be used to authenticate the client and select the RESP protocol " +
 			"version at the same time")
 	}
-	x.client.name = name
-	return nil
+	return err
 }
 
-func checkClientName(name []byte) error {
+func (cl *client) setName(name []byte) error {
 	if len(name) > maxClientName {
 		return errorf("ERR Client names cannot be longer than %d bytes.", maxClientName)
 	}
 	if slices.ContainsFunc(name, func(c byte) bool { return c < '!' || c > '~' }) {
 		return replyError("ERR Client names cannot contain spaces, newlines or special characters.")
 	}
+	cl.name = string(name)
 	return nil
 }
 
 func (x *executor) clientSetName(args [][]byte) error {
-	if err := checkClientName(args[2]); err != nil {
+	if err := x.client.setName(args[2]); err != nil {
 		return err
 	}
-	x.client.name = string(args[2])
 	return x.reply.ok()
 }
 
@@ -162,6 +152,7 @@ func (x *executor) clientID([][]byte) error {
 	return x.reply.integer(int64(x.reply.conn.Transport().ID()))
 }
 
+// clientInfo has the fields that libraries insist on, with 0 where Eddy has no such thing.
 func (x *executor) clientInfo([][]byte) error {
 	cl, t := x.client, x.reply.conn.Transport()
 	state, queued := "N", -1
@@ -169,8 +160,10 @@ func (x *executor) clientInfo([][]byte) error {
 		state, queued = "x", len(cl.queue)
 	}
 	return x.reply.verbatim(fmt.Sprintf(
-		"id=%d addr=%s laddr=%s name=%s age=%d idle=0 flags=%s db=0 sub=0 psub=0 ssub=0 multi=%d multi-mem=%d omem=%d cmd=client|info user=default resp=%d\n",
-		t.ID(), t.RemoteAddr(), t.LocalAddr(), cl.name, (x.now-cl.opened)/1000, state, queued, cl.retained, t.Queued(), x.reply.conn.Version()))
+		"id=%d addr=%s laddr=%s name=%s age=%d idle=0 flags=%s db=0 sub=0 psub=0 ssub=0 multi=%d "+
+			"qbuf=0 qbuf-free=0 argv-mem=0 multi-mem=%d obl=0 oll=0 omem=%d tot-mem=%d cmd=client|info user=default resp=%d\n",
+		t.ID(), t.RemoteAddr(), t.LocalAddr(), cl.name, (x.now-cl.opened)/1000, state, queued,
+		cl.retained, t.Queued(), cl.retained+int64(t.Queued()), x.reply.conn.Version()))
 }
 
 func (x *executor) shutdown(args [][]byte) error {

@@ -217,8 +217,14 @@ func (l *Ledger) Resume(found Contents) {
 	}
 }
 
+// own makes a new map, since one that is thinned out keeps its size, and every write
+// clones it.
 func (w *writer) own(all Contents) Contents {
-	own := maps.Clone(all)
-	maps.DeleteFunc(own, func(key string, _ Entry) bool { return !strings.HasPrefix(key, w.prefix) })
+	own := Contents{}
+	for key, entry := range all {
+		if strings.HasPrefix(key, w.prefix) {
+			own[key] = entry
+		}
+	}
 	return own
 }
