@@ -15,7 +15,7 @@
 // # Publishers that are too fast
 //
 // Publishers are held back by the loops, never by a subscriber. While a loop has
-// [Config].MaxPending bytes of a topic yet to hand out, Publish refuses and
+// [Config].MaxQueued bytes of a topic yet to hand out, Publish refuses and
 // [Hub.PublishWait] waits.
 //
 // # Subscribers that are too slow
@@ -23,7 +23,8 @@
 // While a connection is congested, its messages wait in a backlog that it shares with
 // the others of its topic, format and loop. It is cut off if
 //
-//   - it is more than [Config].Allowance behind and takes nothing for Config.Grace, or
+//   - it is more than [Config].Allowance behind and takes nothing for
+//     Config.StallTimeout, or
 //   - the loop's backlogs pass Config.MaxBacklog, and it is among the furthest behind.
 //
 // So a burst does not cost a reader its connection, and one that has stopped soon

@@ -2,6 +2,9 @@ package broadcast_test
 
 import (
 	"fmt"
+	"log"
+	"strings"
+	"time"
 
 	"github.com/eddy/eddy"
 	"github.com/eddy/eddy/broadcast"
@@ -10,7 +13,10 @@ import (
 
 // A news feed over plain TCP, a line for each message.
 func Example() {
-	hub := broadcast.New(broadcast.Config{})
+	hub, err := broadcast.New(broadcast.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
 	lines := &broadcast.Format{Append: func(dst, msg []byte) []byte {
 		return append(append(dst, msg...), '\n')
 	}}
@@ -31,11 +37,57 @@ func Example() {
 	server := eddytest.NewServer(handler, eddy.Config{Loops: 2})
 	ann, bob := server.Connect(), server.Connect()
 	if err := hub.Publish("news", []byte("rain at noon")); err != nil { // from any goroutine
-		fmt.Println(err)
+		log.Fatal(err)
 	}
 	server.Advance(0)
 	fmt.Print(ann.Output(), bob.Output())
 	// Output:
 	// rain at noon
 	// rain at noon
+}
+
+// Prices go stale, so a subscriber that cannot keep up skips ahead, and is told.
+func ExampleFormat_lagged() {
+	hub, err := broadcast.New(broadcast.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	prices := &broadcast.Format{}
+	subscribe := func(c *eddy.Conn) {
+		subscription, err := hub.Subscribe(c, "prices", prices)
+		c.SetState(subscription)
+		if err != nil {
+			c.CloseWithError(err)
+		}
+	}
+	prices.Lagged = func(c *eddy.Conn) {
+		if _, err := c.WriteString("skipped\n"); err != nil {
+			c.Abort()
+			return
+		}
+		subscribe(c)
+	}
+	server := eddytest.NewServer(eddy.Handler{
+		Open:   subscribe,
+		Data:   func(_ *eddy.Conn, in []byte) int { return len(in) },
+		Closed: func(c *eddy.Conn, _ error) { c.State().(*broadcast.Subscription).Leave() },
+	}, eddy.Config{})
+	publish := func(msg string) {
+		if err := hub.Publish("prices", []byte(msg)); err != nil {
+			log.Fatal(err)
+		}
+		server.Advance(time.Second)
+	}
+
+	peer := server.Connect()
+	peer.Stall()
+	for range 20 {
+		publish(strings.Repeat("old\n", 25_000))
+	}
+	publish("new\n")
+	peer.Resume()
+	fmt.Print(strings.ReplaceAll(peer.Output(), "old\n", ""))
+	// Output:
+	// skipped
+	// new
 }

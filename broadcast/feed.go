@@ -1,10 +1,6 @@
 package broadcast
 
-import (
-	"slices"
-
-	"github.com/eddy/eddy"
-)
+import "slices"
 
 const (
 	// batchBytes bounds a batch of several messages, and what a feed hands out in a
@@ -33,10 +29,10 @@ type feed struct {
 	format *Format
 
 	// Under the hub's lock.
-	pending      []*batch
-	pendingBytes int
-	published    int64 // the end of the newest batch
-	sealed       bool  // which takes no more messages
+	queue       []*batch
+	queuedBytes int
+	published   int64 // the end of the newest batch
+	sealed      bool  // which takes no more messages
 
 	// The loop's own.
 	subscriptions []*Subscription
@@ -51,38 +47,38 @@ func (f *feed) add(data []byte) {
 	if len(data) == 0 {
 		return
 	}
-	n, weight := len(f.pending), len(data)
+	n, weight := len(f.queue), len(data)
 	if n == 0 {
 		f.shard.due = append(f.shard.due, f)
 	}
-	if n > 0 && !f.sealed && len(f.pending[n-1].data)+len(data) <= batchBytes {
-		f.pending[n-1].data = append(f.pending[n-1].data, data...)
+	if n > 0 && !f.sealed && len(f.queue[n-1].data)+len(data) <= batchBytes {
+		f.queue[n-1].data = append(f.queue[n-1].data, data...)
 	} else {
 		// Clipped, so that a second message moves the batch to memory of its own.
-		f.pending = append(f.pending, &batch{data: slices.Clip(data), start: f.published})
+		f.queue = append(f.queue, &batch{data: slices.Clip(data), start: f.published})
 		f.sealed = false
 		weight += batchOverhead
 	}
 	f.published += int64(weight)
-	f.pendingBytes += weight
-	f.shard.pendingBytes += weight
+	f.queuedBytes += weight
+	f.shard.queuedBytes += weight
 }
 
 // take moves a turn's worth of batches to taken. Handing out more than a turn can
 // send would put the fastest reader behind, where it is publishers that should wait.
 func (f *feed) take(taken []delivery) []delivery {
-	for bytes := 0; len(f.pending) > 0; {
-		b := f.pending[0]
+	for bytes := 0; len(f.queue) > 0; {
+		b := f.queue[0]
 		if bytes > 0 && bytes+len(b.data) > batchBytes {
 			return taken
 		}
 		bytes += len(b.data)
-		f.pending[0], f.pending = nil, f.pending[1:]
-		f.pendingBytes -= b.weight()
-		f.shard.pendingBytes -= b.weight()
+		f.queue[0], f.queue = nil, f.queue[1:]
+		f.queuedBytes -= b.weight()
+		f.shard.queuedBytes -= b.weight()
 		taken = append(taken, delivery{f, b})
 	}
-	f.pending = nil
+	f.queue = nil
 	return taken
 }
 
@@ -125,83 +121,5 @@ func (f *feed) setBacklog(backlog int64) {
 	f.backlog = backlog
 	if f.behind == 0 {
 		f.last = nil
-	}
-}
-
-type delivery struct {
-	feed  *feed
-	batch *batch
-}
-
-// A shard is one loop's part of a hub.
-type shard struct {
-	hub  *Hub
-	loop *eddy.Loop
-	run  func(*eddy.Loop) // deliver, made once
-
-	// Under the hub's lock.
-	feeds        int
-	due          []*feed // those with batches pending
-	pendingBytes int
-	woken        bool // run is on its way
-
-	// The loop's own.
-	taken   []delivery
-	lagging map[*feed]struct{} // those with a backlog
-	backlog int64
-}
-
-func newShard(h *Hub, l *eddy.Loop) *shard {
-	sh := &shard{hub: h, loop: l, lagging: make(map[*feed]struct{})}
-	sh.run = sh.deliver
-	return sh
-}
-
-func (sh *shard) wake() (err error) {
-	if !sh.woken {
-		err = sh.loop.Do(sh.run)
-		sh.woken = err == nil
-	}
-	return err
-}
-
-func (sh *shard) deliver(*eddy.Loop) {
-	sh.take()
-	for _, d := range sh.taken {
-		d.feed.deliver(d.batch)
-	}
-	clear(sh.taken)
-	sh.taken = sh.taken[:0]
-	if sh.backlog > int64(sh.hub.config.MaxBacklog) {
-		sh.shed()
-	}
-}
-
-func (sh *shard) take() {
-	sh.hub.mu.Lock()
-	defer sh.hub.mu.Unlock()
-	for _, f := range sh.due {
-		sh.taken = f.take(sh.taken)
-	}
-	sh.due = slices.DeleteFunc(sh.due, func(f *feed) bool { return len(f.pending) == 0 })
-	sh.woken = false
-	if len(sh.due) > 0 && sh.wake() != nil {
-		sh.loop.After(0, sh.run) // the inbox is full, and these have been accepted
-		sh.woken = true
-	}
-	sh.hub.announceRoom()
-}
-
-// shed cuts off those who are furthest behind. It makes room to spare, so that it
-// need not look at everyone again in the next turn.
-func (sh *shard) shed() {
-	most := int64(sh.hub.config.MaxBacklog)
-	target := most - most/8
-	for limit := target; sh.backlog > target; limit /= 2 {
-		for f := range sh.lagging {
-			if f.backlog > limit && sh.backlog > target {
-				f.trim(limit)
-			}
-		}
 	}
 }

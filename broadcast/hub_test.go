@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -82,15 +83,15 @@ func TestTopicsAreBoundedAndCostNothingOnceEmpty(t *testing.T) {
 }
 
 func TestPublisherThatOutrunsTheLoopsIsRefusedForAll(t *testing.T) {
-	r := newRig(t, Config{MaxPending: 10_000}, eddy.Config{Loops: 2})
+	r := newRig(t, Config{MaxQueued: 10_000}, eddy.Config{Loops: 2})
 	first, second, other := r.join("a", lines), r.join("a", lines), r.join("b", lines)
 	accepted := ""
 	for i := 0; r.hub.Publish("a", []byte(numbered(i, 100))) == nil; i++ {
 		if accepted += numbered(i, 100) + "\n"; len(accepted) > 10_100 {
-			t.Fatal("Publish passed MaxPending")
+			t.Fatal("Publish passed MaxQueued")
 		}
 	}
-	if err := r.hub.Publish("a", nil); !errors.Is(err, ErrBusy) {
+	if err := r.hub.Publish("a", nil); !errors.Is(err, ErrQueueFull) {
 		t.Errorf("Publish: %v", err)
 	}
 	ended, cancel := context.WithCancel(t.Context())
@@ -117,7 +118,7 @@ func TestPendingMessagesOfAllTopicsAreBounded(t *testing.T) {
 	r.join("a", nil)
 	r.join("b", nil)
 	r.publish("a", numbered(0, 2000))
-	if err := r.hub.Publish("b", []byte("x")); !errors.Is(err, ErrBusy) {
+	if err := r.hub.Publish("b", []byte("x")); !errors.Is(err, ErrQueueFull) {
 		t.Errorf("Publish: %v", err)
 	}
 }
@@ -134,6 +135,36 @@ func TestPanicInAFormatPublishesToNobody(t *testing.T) {
 	r.expect(m, "next\n")
 }
 
+func TestPanicInAWriteEndsThatSubscriberAlone(t *testing.T) {
+	var log enginetest.Log
+	r := newRig(t, Config{}, eddy.Config{Logger: log.Logger()})
+	var faulty member
+	format := &Format{Append: appendLine, Write: func(c *eddy.Conn, messages []byte) error {
+		if c == faulty.conn {
+			panic("a mistake")
+		}
+		return c.WriteShared(messages)
+	}}
+	before := r.join("a", format)
+	faulty = r.join("a", format)
+	after := r.join("a", format)
+	want := r.flow("a", 3, 10)
+	r.expect(before, want)
+	r.expect(after, want)
+	r.expectOpen(faulty, false)
+	if r.Advance(time.Millisecond); !strings.Contains(log.String(), "a mistake") {
+		t.Errorf("the log has only: %s", &log)
+	}
+}
+
+func TestNegativeSizesAreRefused(t *testing.T) {
+	for _, config := range []Config{{MaxTopics: -1}, {MaxQueued: -1}, {MaxBacklog: -1}, {Allowance: -1}} {
+		if _, err := New(config); err == nil {
+			t.Errorf("%+v was taken", config)
+		}
+	}
+}
+
 func TestEverySubscriberSeesItsPartOfOneSequence(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		type model struct {
@@ -142,7 +173,7 @@ func TestEverySubscriberSeesItsPartOfOneSequence(t *testing.T) {
 			want       strings.Builder
 			subscribed bool
 		}
-		r := newRig(t, Config{MaxPending: 1 << 30}, eddy.Config{Loops: 2, Limits: eddy.Limits{HighWater: 1000}})
+		r := newRig(t, Config{MaxQueued: 1 << 30}, eddy.Config{Loops: 2, Limits: eddy.Limits{HighWater: 1000}})
 		defer r.Close()
 		models := make([]*model, 5)
 		for i := range models {
@@ -187,8 +218,8 @@ func TestEverySubscriberSeesItsPartOfOneSequence(t *testing.T) {
 			}
 		}
 		for _, sh := range r.hub.shards {
-			if sh.backlog != 0 || sh.pendingBytes != 0 || len(sh.lagging) > 0 {
-				rt.Fatalf("an idle loop counts a backlog of %d and %d pending", sh.backlog, sh.pendingBytes)
+			if sh.backlog != 0 || sh.queuedBytes != 0 || len(sh.lagging) > 0 {
+				rt.Fatalf("an idle loop counts a backlog of %d and %d pending", sh.backlog, sh.queuedBytes)
 			}
 		}
 	})

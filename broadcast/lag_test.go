@@ -70,32 +70,82 @@ func TestLaggedCanTellOfTheGapAndCarryOn(t *testing.T) {
 }
 
 func TestBacklogIsNeverLostBehindACleanEnd(t *testing.T) {
+	leave, finish := func(c *eddy.Conn) { subscriptionOf(c).Leave() }, func(c *eddy.Conn) { c.Close() }
 	for name, test := range map[string]struct {
-		leave     bool
-		maxOutput int
-		complete  bool
+		first, second func(*eddy.Conn)
+		maxOutput     int
+		complete      bool
 	}{
-		"Leave, then Close":       {leave: true, complete: true},
-		"Close alone":             {},
-		"more than the conn fits": {leave: true, maxOutput: 100_000},
+		"Leave, then Close":       {first: leave, second: finish, complete: true},
+		"Close, then Leave":       {first: finish, second: leave},
+		"Close alone":             {first: finish, second: finish},
+		"more than the conn fits": {first: leave, second: finish, maxOutput: 100_000},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, Config{}, eddy.Config{Limits: eddy.Limits{MaxOutput: test.maxOutput}})
 			m := r.join("a", lines)
 			m.Stall()
 			want := r.flow("a", 50, 10_000)
-			r.on(m, func(c *eddy.Conn) {
-				if test.leave {
-					subscriptionOf(c).Leave()
-				}
-				c.Close()
-			})
+			r.on(m, func(c *eddy.Conn) { test.first(c); test.second(c) })
 			m.Resume()
 			if complete := m.Output() == want; complete != test.complete || m.EOF() != complete {
 				t.Errorf("complete is %v, and EOF %v", complete, m.EOF())
 			}
 		})
 	}
+}
+
+func TestGapIsNotHiddenByAnEndThatComesBeforeLagged(t *testing.T) {
+	for name, end := range map[string]func(*eddy.Conn){
+		"Leave, then Close": func(c *eddy.Conn) { subscriptionOf(c).Leave(); c.Close() },
+		"Close alone":       func(c *eddy.Conn) { c.Close() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, Config{MaxBacklog: 150_000}, eddy.Config{})
+			m := r.join("a", &Format{Lagged: func(c *eddy.Conn) { c.WriteString("gap\n") }})
+			m.Stall()
+			r.flow("a", 1, 200_000)
+			r.publish("a", numbered(1, 200_000))
+			r.on(m, end) // in the turn of the cut
+			m.Resume()
+			r.Advance(time.Second)
+			if _, reason := m.Closed(); m.EOF() || !errors.Is(reason, eddy.ErrAborted) {
+				t.Errorf("EOF is %v, and the reason %v", m.EOF(), reason)
+			}
+		})
+	}
+}
+
+func TestSlowReaderOutlastsABurstThatEndsAStalledOne(t *testing.T) {
+	r := newRig(t, Config{Allowance: 1}, eddy.Config{})
+	var gates []*eddy.Slot // each holds back one message
+	slow, stalled := r.join("a", &Format{Append: appendLine, Write: func(c *eddy.Conn, messages []byte) error {
+		gate, err := c.ReserveSlot()
+		must(t, err)
+		gates = append(gates, gate)
+		return c.WriteShared(messages)
+	}}), r.join("a", lines)
+	stalled.Stall()
+	want := r.flow("a", 30, 50_000)
+	for i := 0; i < len(gates); i++ {
+		r.Advance(4 * time.Second)
+		r.on(slow, func(*eddy.Conn) { must(t, gates[i].Fill(nil)) })
+	}
+	r.expect(slow, want)
+	r.expectOpen(slow, true)
+	if _, reason := stalled.Closed(); !errors.Is(reason, eddy.ErrAborted) {
+		t.Errorf("the stalled subscriber's reason: %v", reason)
+	}
+}
+
+func TestNegativeStallTimeoutCutsNobody(t *testing.T) {
+	r := newRig(t, Config{Allowance: 1, StallTimeout: -1}, eddy.Config{})
+	m := r.join("a", lines)
+	m.Stall()
+	want := r.flow("a", 30, 10_000)
+	r.Advance(30 * time.Second)
+	m.Resume()
+	r.expect(m, want)
 }
 
 func TestSmallOutputLimitOnlySlowsDelivery(t *testing.T) {

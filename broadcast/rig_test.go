@@ -20,6 +20,12 @@ func appendLine(dst, msg []byte) []byte { return append(append(dst, msg...), '\n
 // numbered returns message i, which as a line has size bytes.
 func numbered(i, size int) string { return fmt.Sprintf("%08d", i) + strings.Repeat(".", size-9) }
 
+func newHub(t testing.TB, config Config) *Hub {
+	hub, err := New(config)
+	must(t, err)
+	return hub
+}
+
 // A rig is a hub on a simulated engine, whose peers can do things on their loop.
 type rig struct {
 	*eddytest.Server
@@ -29,7 +35,7 @@ type rig struct {
 }
 
 func newRig(t testing.TB, config Config, engine eddy.Config) *rig {
-	r := &rig{t: t, hub: New(config)}
+	r := &rig{t: t, hub: newHub(t, config)}
 	r.Server = eddytest.NewServer(eddy.Handler{
 		Open:   func(c *eddy.Conn) { r.opened = c },
 		Data:   enginetest.Discard,

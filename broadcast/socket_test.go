@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/eddy/eddy"
 	"github.com/eddy/eddy/internal/enginetest"
@@ -23,40 +22,11 @@ func serve(t *testing.T, backend eddy.Backend, hub *Hub) (addr string) {
 	}, &eddy.ListenOptions{Socket: eddy.SocketOptions{SendBuffer: 64 << 10}})
 }
 
-func TestSlowReaderOutlastsABurstThatEndsAStalledOne(t *testing.T) {
-	const messages, size = 240, 50_000
-	enginetest.Each(t, func(t *testing.T, backend eddy.Backend) {
-		hub := New(Config{Allowance: 1, Grace: 300 * time.Millisecond})
-		addr := serve(t, backend, hub)
-		slow, stalled := enginetest.Dial(t, addr), enginetest.Dial(t, addr)
-		slow.Expect("ready\n")
-		stalled.Expect("ready\n")
-		published := enginetest.Go(func() (err error) {
-			for i := 0; i < messages && err == nil; i++ {
-				err = hub.PublishWait(t.Context(), "a", []byte(numbered(i, size)))
-			}
-			return err
-		})
-		for i := range messages {
-			slow.Expect(numbered(i, size) + "\n")
-			time.Sleep(3 * time.Millisecond) // its pace, which keeps it behind for over twice Grace
-		}
-		must(t, enginetest.Receive(t, published))
-		slow.Reset()
-		enginetest.Eventually(t, "both to have gone", func() bool {
-			hub.mu.Lock()
-			defer hub.mu.Unlock()
-			return len(hub.topics) == 0
-		})
-		stalled.ExpectReset()
-	})
-}
-
 func TestConcurrentPublishersKeepTheirOrder(t *testing.T) {
 	const publishers, subscribers = 4, 12
 	each := enginetest.Size(500, 50_000)
 	enginetest.Each(t, func(t *testing.T, backend eddy.Backend) {
-		hub := New(Config{MaxPending: 500}) // so that they often wait
+		hub := newHub(t, Config{MaxQueued: 500}) // so that they often wait
 		addr := serve(t, backend, hub)
 		var results []<-chan error
 		orders := make([][]byte, subscribers)

@@ -2,7 +2,9 @@ package broadcast
 
 import (
 	"errors"
+	"fmt"
 	"net"
+	"runtime/debug"
 
 	"github.com/eddy/eddy"
 )
@@ -19,27 +21,34 @@ type Subscription struct {
 	lag   *lag  // nil unless it is behind
 	from  int64 // where its first batch starts
 	index int   // in feed.subscriptions
+
+	untold func(*eddy.Conn) // the format's Lagged, from the cut until its call
 }
 
 // A lag is the state of a subscriber that is behind.
 type lag struct {
 	next    *batch      // the first that it has not been given
-	timer   *eddy.Timer // for Grace; nil until it has passed the Allowance
+	timer   *eddy.Timer // for StallTimeout; nil until it has passed the Allowance
 	written int64       // by the connection, when the timer last looked
 }
 
 // Leave ends the subscription, unless it has ended or is nil. The messages published
 // until now are queued on the connection first, so call it before a Close that the
-// peer should take for the end of a complete stream. If they are too many for
-// [eddy.Limits].MaxOutput, the connection is aborted.
+// peer should take for the end of a complete stream. If they cannot be, as when they
+// are too many for [eddy.Limits].MaxOutput, the connection is aborted.
 func (s *Subscription) Leave() {
-	if s == nil || s.feed == nil {
-		return
-	}
-	if err := s.queueRest(); errors.Is(err, eddy.ErrOutputFull) {
+	switch {
+	case s == nil:
+	case s.untold != nil:
+		s.untold = nil
 		s.conn.Abort()
+	case s.feed != nil:
+		// A closed connection that was not behind has missed nothing but the end.
+		if err := s.queueRest(); err != nil && (s.lag != nil || !errors.Is(err, net.ErrClosed)) {
+			s.conn.Abort()
+		}
+		s.end()
 	}
-	s.end()
 }
 
 func (s *Subscription) queueRest() error {
@@ -54,7 +63,7 @@ func (s *Subscription) queueRest() error {
 	f.shard.hub.mu.Lock()
 	// The batch that is filling can still grow, but the bytes that it has do not change.
 	var rest [][]byte
-	for _, b := range f.pending {
+	for _, b := range f.queue {
 		if b.start >= s.from {
 			rest = append(rest, b.data)
 		}
@@ -76,12 +85,24 @@ func (s *Subscription) write(data []byte) error {
 }
 
 // offer reports whether b is done with. It is, too, if the connection is closing.
-func (s *Subscription) offer(b *batch) bool {
+func (s *Subscription) offer(b *batch) (done bool) {
 	if s.conn.Congested() {
 		return false
 	}
+	defer s.containPanic(&done)
 	err := s.write(b.data)
 	return err == nil || errors.Is(err, net.ErrClosed)
+}
+
+// containPanic keeps a panic in Format.Write from costing the loop's other subscribers
+// their message. It is raised again on its own, for the engine to log and count.
+func (s *Subscription) containPanic(done *bool) {
+	if value := recover(); value != nil {
+		*done = true
+		s.conn.Abort()
+		report := fmt.Sprintf("broadcast: Format.Write: %v\n%s", value, debug.Stack())
+		s.conn.Loop().After(0, func(*eddy.Loop) { panic(report) })
+	}
 }
 
 // keep notes that b, the feed's newest batch, waits for s. It returns the distance.
@@ -92,9 +113,10 @@ func (s *Subscription) keep(b *batch) int64 {
 		s.conn.AfterFlush(s.catchUp)
 	}
 	distance := s.distance()
-	if config := &s.feed.shard.hub.config; s.lag.timer == nil && distance > int64(config.Allowance) {
+	config := &s.feed.shard.hub.config
+	if s.lag.timer == nil && config.StallTimeout > 0 && distance > int64(config.Allowance) {
 		s.lag.written = s.conn.Written()
-		s.lag.timer = s.conn.After(config.Grace, s.checkProgress)
+		s.lag.timer = s.conn.After(config.StallTimeout, s.checkProgress)
 	}
 	return distance
 }
@@ -115,13 +137,14 @@ func (s *Subscription) checkProgress(c *eddy.Conn) {
 		s.cut()
 	default:
 		s.lag.written = c.Written()
-		s.lag.timer.Reset(config.Grace)
+		s.lag.timer.Reset(config.StallTimeout)
 	}
 }
 
 func (s *Subscription) catchUp(c *eddy.Conn) {
-	if s.lag == nil {
-		return // it has ended
+	if s.lag == nil { // it has ended
+		s.tell(c) // before a Close can finish
+		return
 	}
 	b := s.lag.next
 	for limit := b.start + catchUpBytes; b != nil && b.start < limit; b = b.next {
@@ -164,7 +187,23 @@ func (s *Subscription) cut() {
 		return
 	}
 	// Not at once: the feed may be going through its subscriptions.
-	s.conn.After(0, lagged)
+	s.untold = lagged
+	s.conn.After(0, s.tell)
+}
+
+// tell calls Lagged if that is due. Where it could write nothing, a clean end would
+// hide the gap.
+func (s *Subscription) tell(c *eddy.Conn) {
+	lagged := s.untold
+	if lagged == nil {
+		return
+	}
+	s.untold = nil
+	if _, err := c.Write(nil); errors.Is(err, net.ErrClosed) {
+		c.Abort()
+	} else {
+		lagged(c)
+	}
 }
 
 func (s *Subscription) end() {

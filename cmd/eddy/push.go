@@ -75,9 +75,11 @@ func runPush(ctx context.Context, args []string, stdout, stderr io.Writer) error
 	log, flush := server.NewLogger(stderr)
 	defer flush()
 	var node *push.Node
-	err = srv.Run(ctx, log, func(engine *eddy.Engine) (eddy.Handler, error) {
+	err = srv.Run(ctx, log, func(engine *eddy.Engine) (_ eddy.Handler, err error) {
 		config.Exposed, config.Log = srv.Exposed(), log
-		node = push.Start(engine, config)
+		if node, err = push.Start(engine, config); err != nil {
+			return eddy.Handler{}, err
+		}
 		srv.ReadyWhen(node.Ready)
 		tcp.Handle(node.TCP())
 		return node.HTTP(), nil

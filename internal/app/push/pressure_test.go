@@ -22,7 +22,7 @@ func liveHeap() int64 {
 func TestATenthNeverReadAndTheOthersMissNothing(t *testing.T) {
 	const maxRounds, perRound, size = 500, 50, 1000
 	subscribers := enginetest.Size(60, 3000)
-	each(t, Config{Limits: broadcast.Config{Allowance: 700_000, Grace: 20 * time.Millisecond}}, func(t *testing.T, r *rig) {
+	each(t, Config{Limits: broadcast.Config{Allowance: 700_000, StallTimeout: 20 * time.Millisecond}}, func(t *testing.T, r *rig) {
 		var laggards []*client
 		readers := make([][]*client, len(transports))
 		for i := range subscribers {
@@ -102,7 +102,7 @@ func TestBurstIsPacedAndCutsNoReader(t *testing.T) {
 }
 
 func TestPublisherWaitsForABusyLoopOrGets503(t *testing.T) {
-	each(t, Config{Limits: broadcast.Config{MaxPending: 1}}, func(t *testing.T, r *rig) {
+	each(t, Config{Limits: broadcast.Config{MaxQueued: 1}}, func(t *testing.T, r *rig) {
 		stream, publisher := r.stream("a"), r.dial(r.addr)
 		// The second of two in one write finds the first still pending.
 		twice := request("POST /topics/a", "1") + request("POST /topics/a", "2")

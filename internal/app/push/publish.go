@@ -34,7 +34,7 @@ func (n *Node) servePublisher(r *http1.Request, topic string) {
 	}
 	if n.relay != nil {
 		n.publishSlowly(r, topic, n.relay.publish)
-	} else if err := n.hub.Publish(topic, r.Body()); errors.Is(err, broadcast.ErrBusy) {
+	} else if err := n.hub.Publish(topic, r.Body()); errors.Is(err, broadcast.ErrQueueFull) {
 		n.publishSlowly(r, topic, n.publishWhenFree)
 	} else {
 		answerPublisher(r, err)

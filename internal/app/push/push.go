@@ -74,10 +74,14 @@ type Node struct {
 
 // Start returns a node for engine. With a broker, it waits for the outcome of the first
 // attempt to join, so that a node that can be ready is so when it starts to listen.
-func Start(engine *eddy.Engine, config Config) *Node {
+func Start(engine *eddy.Engine, config Config) (*Node, error) {
+	hub, err := broadcast.New(config.Limits)
+	if err != nil {
+		return nil, err
+	}
 	config.MaxMessage = cmp.Or(config.MaxMessage, DefaultMaxMessage)
 	ctx, stop := context.WithCancel(context.Background())
-	n := &Node{config: config, engine: engine, hub: broadcast.New(config.Limits), stop: stop}
+	n := &Node{config: config, engine: engine, hub: hub, stop: stop}
 	n.sockets = ws.Server{
 		CheckOrigin: n.maySubscribe,
 		Drain:       drainSocket,
@@ -99,7 +103,7 @@ func Start(engine *eddy.Engine, config Config) *Node {
 		n.running.Go(func() { n.relay.run(ctx) })
 		<-n.relay.tried
 	}
-	return n
+	return n, nil
 }
 
 // Close ends the ticks and leaves the broker. Call it once the engine has stopped.

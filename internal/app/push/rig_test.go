@@ -30,7 +30,9 @@ func start(t *testing.T, backend eddy.Backend, config Config) *rig {
 	r := &rig{t: t}
 	config.Log = r.log.Logger()
 	engine := enginetest.Start(t, eddy.Config{Backend: backend, Loops: 2})
-	r.Node = Start(engine, config)
+	var err error
+	r.Node, err = Start(engine, config)
+	must(t, err)
 	t.Cleanup(r.Close)
 	options := &eddy.ListenOptions{Socket: eddy.SocketOptions{SendBuffer: 64 << 10}}
 	r.addr, r.tcpAddr = enginetest.Listen(t, engine, r.HTTP(), options), enginetest.Listen(t, engine, r.TCP(), options)
