@@ -29,10 +29,10 @@ func installBombardier(ctx context.Context, binDir string) error {
 func (g *rig) runBombardier(ctx context.Context, r *run, srv *process) error {
 	argv := append(strings.Fields(r.Load), "--latencies", "--print", "result", "--format", "json")
 	argv[0] = filepath.Join(g.binDir, bombardier)
-	return runForeignClient(ctx, argv, r, srv, parseBombardier)
+	return runForeignClient(ctx, append(argv, plaintextURL(srv)), r, srv, parseBombardier)
 }
 
-func parseBombardier(line []byte, into *report) error {
+func parseBombardier(text []byte, into *report) error {
 	var out struct {
 		Result struct {
 			TimeTakenSeconds                               float64
@@ -44,7 +44,7 @@ func parseBombardier(line []byte, into *report) error {
 			}
 		}
 	}
-	if err := json.Unmarshal(line, &out); err != nil {
+	if err := json.Unmarshal(lastLine(text), &out); err != nil {
 		return err
 	}
 	r := out.Result

@@ -34,51 +34,55 @@ func bench(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	} else if err != nil {
 		return 2
 	}
-	var sittings []sitting
-	if len(o.saved) > 0 {
-		sittings, err = loadSittings(o.saved)
-	} else {
-		sittings = make([]sitting, 1)
-		sittings[0], err = sit(ctx, o, args, stderr)
-	}
-	if err == nil {
-		err = errors.Join(publish(sittings, o.out, stdout), context.Cause(ctx))
-	}
-	if err != nil {
+	if err := carryOut(ctx, o, args, stdout, stderr); err != nil {
 		_, _ = fmt.Fprintln(stderr, "bench:", err)
 		return 1
 	}
 	return 0
 }
 
+func carryOut(ctx context.Context, o *options, args []string, stdout, stderr io.Writer) (err error) {
+	if len(o.saved) > 0 {
+		sittings, err := loadSittings(o.saved)
+		if err != nil {
+			return err
+		}
+		return publish(sittings, o.out, stdout)
+	}
+	if o.bin, err = filepath.Abs(o.bin); err != nil {
+		return err
+	}
+	if o.build != "no" {
+		_, _ = fmt.Fprintln(stderr, "building")
+		if err := build(ctx, o.bin, o.needed()); err != nil || o.build == "only" {
+			return err
+		}
+	}
+	s, err := sit(ctx, o, args, stderr)
+	if err != nil {
+		return err
+	}
+	return errors.Join(publish([]sitting{s}, o.out, stdout), context.Cause(ctx))
+}
+
 // sit measures until it has finished or ctx ends, and saves after each workload.
 func sit(ctx context.Context, o *options, args []string, stderr io.Writer) (s sitting, err error) {
-	g := rig{duration: o.duration, progress: stderr}
+	g := rig{binDir: o.bin, duration: o.duration, limit: o.limit, progress: stderr}
 	if g.cpus, err = usableCPUs(); err != nil {
-		return s, err
-	}
-	if g.binDir, err = filepath.Abs(o.bin); err != nil {
 		return s, err
 	}
 	if err := os.MkdirAll(o.out, 0o755); err != nil {
 		return s, err
 	}
-	var needed []server
-	for _, w := range workloads {
-		needed = append(needed, o.contenders(w)...)
-	}
-	if len(needed) == 0 {
-		return s, errors.New("none of those servers can run those workloads")
-	}
-	_, _ = fmt.Fprintln(stderr, "building")
-	if err := build(ctx, g.binDir, needed); err != nil {
+	if g.dataDir, err = os.MkdirTemp("", "eddy-bench-"); err != nil {
 		return s, err
 	}
+	defer func() { err = errors.Join(err, os.RemoveAll(g.dataDir)) }()
 	if err := writeCertificate(g.binDir); err != nil {
 		return s, err
 	}
 	s = sitting{Started: time.Now().UTC(), Args: args, Setup: describeMachine()}
-	if s.Setup.Versions, err = versions(ctx, g.binDir, needed); err != nil {
+	if s.Setup.Versions, err = versions(ctx, g.binDir, o.needed()); err != nil {
 		return s, err
 	}
 	var path string
@@ -87,10 +91,12 @@ func sit(ctx context.Context, o *options, args []string, stderr io.Writer) (s si
 		if len(servers) == 0 || ctx.Err() != nil {
 			continue
 		}
-		if err := g.prepare(ctx, w, servers); err != nil {
+		servers, missing := g.prepare(ctx, w, servers)
+		for _, err := range missing {
 			s.Skipped = append(s.Skipped, w.name+": "+err.Error())
 			_, _ = fmt.Fprintf(stderr, "%-17s skipped: %v\n", w.name, err)
-		} else {
+		}
+		if len(servers) > 0 {
 			s.Runs = append(s.Runs, g.measure(ctx, w, servers, o.roundsOf(w))...)
 		}
 		if path, err = s.save(o.out); err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -43,10 +44,21 @@ func TestMeasuresAndRedraws(t *testing.T) {
 
 func TestMissingProgramNamesItsPackage(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
-	if err := checkInstalled(httpWorkloads[0], nil); err == nil || !strings.Contains(err.Error(), "Debian package wrk") {
-		t.Errorf("got %v, want the name of the package", err)
+	var g rig
+	if able, missing := g.prepare(t.Context(), httpWorkloads[0], []server{upstream}); able != nil || !strings.Contains(fmt.Sprint(missing), "Debian package wrk") {
+		t.Errorf("got %v and %v, want no servers and the name of the package", able, missing)
 	}
-	if err := checkInstalled(styleWorkloads[0], []server{upstream}); err != nil {
-		t.Errorf("a workload that needs nothing got %v", err)
+	if able, missing := g.prepare(t.Context(), styleWorkloads[0], []server{upstream}); len(able) != 1 || missing != nil {
+		t.Errorf("a workload that needs nothing got %v", missing)
+	}
+}
+
+func TestMissingServerIsLeftOutAndNamesItsVariable(t *testing.T) {
+	t.Setenv("EDDY_BENCH_REDIS8", "")
+	t.Setenv("EDDY_BENCH_VALKEY", os.Args[0])
+	o := options{known: builtinServers, workloads: "*", servers: "eddy-kv,redis8,valkey"}
+	able, missing := new(rig).prepare(t.Context(), kvWorkloads[0], o.contenders(kvWorkloads[0]))
+	if got := fmt.Sprint(serverNames(able)); got != "[eddy-kv valkey]" || !strings.Contains(fmt.Sprint(missing), "EDDY_BENCH_REDIS8") {
+		t.Errorf("got %s and %v", got, missing)
 	}
 }

@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -23,11 +25,16 @@ const (
 	settleTime = 20 * time.Millisecond
 )
 
+// fanout is the mode of the workloads that the client of that name drives.
+const fanout = "fanout"
+
 // A rig makes runs.
 type rig struct {
 	binDir   string
+	dataDir  string // lasts for the sitting
 	cpus     []int
-	duration time.Duration
+	duration time.Duration // of a run
+	limit    time.Duration // of a workload, or zero
 	progress io.Writer
 }
 
@@ -41,21 +48,41 @@ func (g *rig) measure(ctx context.Context, w workload, servers []server, rounds 
 	for round := range rounds {
 		for i := range w.points {
 			p := w.points[(i+round)%len(w.points)]
-			for _, s := range order(servers, round) {
-				r := run{Workload: w.name, Point: p.label, Round: round, Server: s.name, Role: s.role, Placement: place(g.cpus, p.loops)}
-				err := g.runOnce(ctx, &r, w, p, s)
-				if ctx.Err() != nil {
-					return runs
-				}
-				if err != nil {
-					r.Failure = err.Error()
-					_, _ = fmt.Fprintf(g.progress, "\nFAILED: %s: %v\n", r.name(), err)
-				}
-				runs = append(runs, r)
+			made := g.runEach(ctx, w, p, order(servers, round), round)
+			if ctx.Err() != nil {
+				return runs
 			}
+			for _, r := range made {
+				if r.Failure != "" {
+					_, _ = fmt.Fprintf(g.progress, "\nFAILED: %s: %s\n", r.name(), r.Failure)
+				}
+			}
+			runs = append(runs, made...)
 		}
 		_, _ = fmt.Fprint(g.progress, ".")
+		if spent := time.Since(began); g.limit > 0 && spent+spent/time.Duration(round+1) > g.limit {
+			break
+		}
 	}
+	return runs
+}
+
+// runEach makes one run of each server.
+func (g *rig) runEach(ctx context.Context, w workload, p point, servers []server, round int) []run {
+	runs := make([]run, len(servers))
+	var running sync.WaitGroup
+	for i, s := range servers {
+		runs[i] = run{Workload: w.name, Point: p.label, Round: round, Server: s.name, Role: s.role, Placement: place(g.cpus, p.loops)}
+		running.Go(func() {
+			if err := g.runOnce(ctx, &runs[i], w, p, s); err != nil {
+				runs[i].Failure = err.Error()
+			}
+		})
+		if !w.together {
+			running.Wait()
+		}
+	}
+	running.Wait()
 	return runs
 }
 
@@ -78,7 +105,7 @@ func order(servers []server, round int) []server {
 // nothing to earlier runs, and a lucky layout in memory lasts for one round only.
 func (g *rig) runOnce(ctx context.Context, r *run, w workload, p point, s server) error {
 	duration := time.Duration(float64(g.duration) * w.length)
-	r.Load = cmp.Or(w.mode, w.protocol) + " " + p.load
+	r.Load = strings.TrimSpace(cmp.Or(w.mode, w.protocol) + " " + p.load + " " + w.loadFor[s.name])
 	if w.mode == wrk || w.mode == bombardier {
 		duration = max(duration.Round(time.Second), time.Second)
 		r.Load += fmt.Sprintf(" -d %.0fs", duration.Seconds())
@@ -89,7 +116,7 @@ func (g *rig) runOnce(ctx context.Context, r *run, w workload, p point, s server
 	defer cancel()
 
 	time.Sleep(settleTime)
-	l := launch{binDir: g.binDir, loops: p.loops}
+	l := launch{binDir: g.binDir, dataDir: g.dataDir, loops: p.loops}
 	if w.protocol == "proxy" {
 		behind, err := start(ctx, upstream, l, r.Placement.Client)
 		if err != nil {
@@ -104,7 +131,7 @@ func (g *rig) runOnce(ctx context.Context, r *run, w workload, p point, s server
 		return err
 	}
 	defer srv.stop()
-	err = g.drive(ctx, r, w, srv)
+	err = g.drive(ctx, r, w, p, srv)
 	output := srv.output()
 	if _, logged, ok := strings.Cut(output, "backend="); ok {
 		r.Backend, _, _ = strings.Cut(logged, " ")
@@ -115,38 +142,59 @@ func (g *rig) runOnce(ctx context.Context, r *run, w workload, p point, s server
 	return err
 }
 
-// start starts s on a free port.
-func start(ctx context.Context, s server, l launch, cpus []int) (*process, error) {
-	addr, err := freeAddr(ctx)
-	if err != nil {
-		return nil, err
-	}
-	l.port = addr.Port
-	return startServer(ctx, s.command(l), cpus, addr.String())
-}
-
 // drive puts the load of r on srv.
-func (g *rig) drive(ctx context.Context, r *run, w workload, srv *process) error {
-	switch w.mode {
-	case wrk:
-		return runWrk(ctx, r, srv)
-	case bombardier:
-		return g.runBombardier(ctx, r, srv)
+func (g *rig) drive(ctx context.Context, r *run, w workload, p point, srv *process) (err error) {
+	if w.fill != "" {
+		if err := g.fill(ctx, srv, w.fill); err != nil {
+			return err
+		}
 	}
-	if w.protocol == "proxy" && w.mode == "idle" {
+	if srv.admin != "" {
+		stop := scrape(ctx, srv.admin)
+		defer func() { err = errors.Join(err, stop()) }()
+	}
+	switch {
+	case p.script != nil:
+		return p.script(ctx, g, srv, &r.Report)
+	case w.mode == wrk:
+		return runWrk(ctx, r, srv)
+	case w.mode == bombardier:
+		return g.runBombardier(ctx, r, srv)
+	case w.mode == redisBenchmark:
+		return runRedisBenchmark(ctx, r, srv)
+	case w.mode == fanout:
+		argv := append(strings.Fields(r.Load), "-addr", srv.addr, "-pid", strconv.Itoa(srv.pid))
+		argv[0] = filepath.Join(g.binDir, fanout)
+		return runClient(command(ctx, argv), r, parseReport)
+	case w.protocol == "proxy" && w.mode == "idle":
 		count := watchPipes(ctx, srv.pid)
 		defer func() { r.Report.Server.Pipes = count() }()
 	}
+	return g.runLoad(ctx, r, srv)
+}
+
+// runLoad fills in the report of r with that of "eddy load".
+func (g *rig) runLoad(ctx context.Context, r *run, srv *process) error {
 	argv := append([]string{filepath.Join(g.binDir, eddyProgram.name), "load"}, strings.Fields(r.Load)...)
 	return runClient(command(ctx, append(argv, "-json", "-addr", srv.addr, "-pid", strconv.Itoa(srv.pid))), r, parseReport)
 }
 
-// A parser reads the last line of a load generator's output.
-type parser func(line []byte, into *report) error
+// fill runs "eddy load" with args, for its effect on the server.
+func (g *rig) fill(ctx context.Context, srv *process, args string) error {
+	if err := g.runLoad(ctx, &run{Load: args}, srv); err != nil {
+		return fmt.Errorf("filling: %w", err)
+	}
+	return nil
+}
 
-func parseReport(line []byte, into *report) error { return json.Unmarshal(line, into) }
+// A parser reads a load generator's output.
+type parser func(out []byte, into *report) error
 
-// runClient runs a load generator whose last line is a report.
+func parseReport(out []byte, into *report) error { return json.Unmarshal(lastLine(out), into) }
+
+func lastLine(out []byte) []byte { return out[bytes.LastIndexByte(out, '\n')+1:] }
+
+// runClient runs a load generator, and fills in the report of r.
 func runClient(cmd *exec.Cmd, r *run, parse parser) error {
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
@@ -154,14 +202,9 @@ func runClient(cmd *exec.Cmd, r *run, parse parser) error {
 		return err
 	}
 	exitErr := cmd.Wait()
-	out := bytes.TrimSpace(stdout.Bytes())
-	parseErr := parse(out[bytes.LastIndexByte(out, '\n')+1:], &r.Report)
+	parseErr := parse(bytes.TrimSpace(stdout.Bytes()), &r.Report)
 	if err := cmp.Or(exitErr, parseErr); err != nil {
 		return fmt.Errorf("%w: %s", err, strings.Join(strings.Fields(stderr.String()), " "))
 	}
-	e := r.Report.Errors
-	if n := e.Connect + e.Closed + e.Timeout + e.Wrong; n > 0 {
-		return fmt.Errorf("%d errors, the first: %s", n, e.First)
-	}
-	return nil
+	return r.Report.err()
 }

@@ -1,5 +1,7 @@
 package main
 
+import "fmt"
+
 // A report is the JSON of "eddy load".
 type report struct {
 	Conns    int     `json:"conns"`
@@ -32,6 +34,16 @@ type report struct {
 		RSS                  float64 `json:"rss_bytes"`
 		Pipes                int     `json:"pipes,omitempty"` // counted by the benchmark, for idle proxies
 	} `json:"server"`
+	// Searches counts those that the benchmark made meanwhile.
+	Searches int64 `json:"searches,omitempty"`
+}
+
+func (r *report) err() error {
+	e := r.Errors
+	if n := e.Connect + e.Closed + e.Timeout + e.Wrong; n > 0 {
+		return fmt.Errorf("%d errors, the first: %s", n, e.First)
+	}
+	return nil
 }
 
 // A metric is a figure that is read from a report.
@@ -58,10 +70,17 @@ var (
 	p99        = metric{"p99, µs", lower, 0, func(r *report) float64 { return r.Latency.P99 }}
 	p999       = metric{"p99.9, µs", lower, 0, func(r *report) float64 { return r.Latency.P999 }}
 	worst      = metric{"max, µs", lower, 0, func(r *report) float64 { return r.Latency.Max }}
+	searches   = metric{"searches meanwhile", higher, 0, func(r *report) float64 { return float64(r.Searches) }}
 )
 
 // The same figures, where each request takes a handshake.
 var (
 	handshakeEfficiency = metric{"handshakes per CPU-second", higher, 0, efficiency.of}
 	handshakeRate       = metric{"handshakes/s", higher, 0, rate.of}
+)
+
+// The same figures, where a request is one message to one subscriber.
+var (
+	deliveryEfficiency = metric{"deliveries per CPU-second", higher, 0, efficiency.of}
+	deliveryRate       = metric{"deliveries/s", higher, 0, rate.of}
 )

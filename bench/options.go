@@ -21,7 +21,8 @@ const (
 type options struct {
 	quick              bool
 	rounds             int
-	duration           time.Duration
+	duration, limit    time.Duration
+	build              string // yes, no or only
 	workloads, servers string // patterns
 	known              []server
 	out, bin           string
@@ -32,9 +33,11 @@ func parseOptions(args []string, stderr io.Writer) (*options, error) {
 	o := &options{known: slices.Clone(builtinServers)}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(stderr)
-	flags.BoolVar(&o.quick, "quick", false, "make fewer and shorter rounds, and leave out most of http1-*: under five minutes in all")
+	flags.BoolVar(&o.quick, "quick", false, "make fewer and shorter rounds, and leave out most of http1-*, ws-*, push-*, kv-* and blog-*: under five minutes in all")
 	flags.IntVar(&o.rounds, "rounds", 0, "`number` of rounds (default: each workload's own)")
 	flags.DurationVar(&o.duration, "duration", 0, "measured time of a run, which some workloads multiply and wrk and bombardier round to whole seconds (default 400ms)")
+	flags.DurationVar(&o.limit, "limit", 0, "the most `time` for each workload: after the first round, make none that would overrun it")
+	flags.StringVar(&o.build, "build", "yes", "`yes`; no, to measure the programs already in -bin; or only, to build them and stop")
 	flags.StringVar(&o.workloads, "workloads", "*", "comma-separated `names`; * matches anything")
 	flags.StringVar(&o.servers, "servers", "", "comma-separated `names`; * matches anything (default: each workload's own)")
 	flags.StringVar(&o.out, "out", "out", "`directory` for the JSON, results.md and the charts")
@@ -48,6 +51,10 @@ func parseOptions(args []string, stderr io.Writer) (*options, error) {
 			_, _ = fmt.Fprintf(stderr, "  %-17s %s\n", w.name, w.title)
 		}
 		_, _ = fmt.Fprintf(stderr, "\nServers: %s\n", strings.Join(serverNames(builtinServers), ", "))
+		_, _ = fmt.Fprint(stderr, "\nInstalled programs:\n")
+		for _, i := range installedPrograms {
+			_, _ = fmt.Fprintf(stderr, "  %-17s %s\n", i.name, i.remedy())
+		}
 	}
 	if err := flags.Parse(args); err != nil {
 		return nil, err
@@ -77,17 +84,24 @@ func (o *options) addExtra(spec string) error {
 }
 
 func (o *options) check() error {
-	if o.rounds < 0 || o.duration < 0 {
-		return errors.New("-rounds and -duration cannot be negative")
+	if o.rounds < 0 || o.duration < 0 || o.limit < 0 {
+		return errors.New("-rounds, -duration and -limit cannot be negative")
+	}
+	if !slices.Contains([]string{"yes", "no", "only"}, o.build) {
+		return errors.New("-build must be yes, no or only")
 	}
 	var names []string
 	for _, w := range workloads {
 		names = append(names, w.name)
 	}
-	return cmp.Or(
+	err := cmp.Or(
 		checkPatterns("workload", o.workloads, names),
 		checkPatterns("server", cmp.Or(o.servers, "*"), serverNames(o.known)),
 	)
+	if err == nil && len(o.needed()) == 0 {
+		return errors.New("none of those servers can run those workloads")
+	}
+	return err
 }
 
 func checkPatterns(kind, patterns string, names []string) error {
@@ -119,12 +133,23 @@ func (o *options) contenders(w workload) (servers []server) {
 		return nil
 	}
 	severalLoops := slices.ContainsFunc(w.points, func(p point) bool { return p.loops > 1 })
+	if o.quick {
+		w.servers = cmp.Or(w.quickServers, w.servers)
+	}
 	for _, s := range o.known {
 		wanted := matches(cmp.Or(o.servers, w.servers), s.name) || o.servers == "" && s.role == extra
 		able := s.protocol == w.protocol && (!severalLoops || s.role != extra || strings.Contains(s.args, "{loops}"))
 		if wanted && able {
 			servers = append(servers, s)
 		}
+	}
+	return servers
+}
+
+// needed returns the contenders of all the workloads.
+func (o *options) needed() (servers []server) {
+	for _, w := range workloads {
+		servers = append(servers, o.contenders(w)...)
 	}
 	return servers
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -32,36 +33,37 @@ func command(ctx context.Context, argv []string) *exec.Cmd {
 type process struct {
 	pid    int
 	addr   string
+	admin  string // the address of its metrics, if it has any
+	dir    string // for its files
+	began  time.Time
 	kill   context.CancelFunc
 	exited chan struct{}
 	log    *os.File // a pipe would wake the benchmark in the middle of a run
 }
 
-// startServer returns once argv accepts connections on addr.
-func startServer(ctx context.Context, argv []string, cpus []int, addr string) (*process, error) {
-	log, err := os.CreateTemp("", "eddy-bench-*.log")
-	if err != nil {
-		return nil, err
+// start returns once argv accepts connections on p.addr.
+func (p *process) start(ctx context.Context, argv []string, cpus []int) (err error) {
+	if p.log, err = os.Create(filepath.Join(p.dir, "output")); err != nil {
+		return err
 	}
-	ctx, kill := context.WithCancel(ctx)
-	p := &process{addr: addr, kill: kill, exited: make(chan struct{}), log: log}
+	ctx, p.kill = context.WithCancel(ctx)
+	p.exited, p.began = make(chan struct{}), time.Now()
 	cmd := command(ctx, argv)
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout, cmd.Stderr = p.log, p.log
 	if err := startOn(cmd, cpus); err != nil {
 		close(p.exited)
 		p.stop()
-		return nil, err
+		return err
 	}
 	p.pid = cmd.Process.Pid
 	go func() {
 		_ = cmd.Wait() // it ends by being killed
 		close(p.exited)
 	}()
-	if err := p.awaitListening(ctx, addr); err != nil {
+	if err = p.awaitListening(ctx, p.addr); err != nil {
 		p.stop()
-		return nil, err
 	}
-	return p, nil
+	return err
 }
 
 func (p *process) awaitListening(ctx context.Context, addr string) error {
@@ -91,13 +93,18 @@ func (p *process) output() string {
 func (p *process) stop() {
 	p.kill()
 	<-p.exited
-	_, _ = p.log.Close(), os.Remove(p.log.Name())
+	_, _ = p.log.Close(), os.RemoveAll(p.dir)
 }
 
-func freeAddr(ctx context.Context) (*net.TCPAddr, error) {
-	ln, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, err
+// freeAddrs returns n different addresses.
+func freeAddrs(ctx context.Context, n int) (addrs []*net.TCPAddr, err error) {
+	for range n {
+		ln, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		defer ln.Close()
+		addrs = append(addrs, ln.Addr().(*net.TCPAddr))
 	}
-	return ln.Addr().(*net.TCPAddr), ln.Close()
+	return addrs, nil
 }

@@ -60,8 +60,8 @@ func versions(ctx context.Context, binDir string, servers []server) (map[string]
 		found["eddy"] = strings.TrimSpace(string(commit))
 	}
 	for _, s := range servers {
-		if s.role == outsider && found["haproxy"] == "" {
-			maps.Copy(found, haproxyVersion(ctx))
+		if i, ok := s.installed(); ok && found[i.name] == "" {
+			maps.Copy(found, i.version(ctx))
 		}
 		if s.role != goPeer {
 			continue
@@ -69,9 +69,10 @@ func versions(ctx context.Context, binDir string, servers []server) (map[string]
 		if info, err = buildinfo.ReadFile(filepath.Join(binDir, s.program.name)); err != nil {
 			return nil, err
 		}
+		library, _, _ := strings.Cut(s.program.name, "-")
 		for _, dep := range info.Deps {
-			if strings.Contains(dep.Path+"/", "/"+s.program.name+"/") {
-				found[s.program.name] = dep.Version
+			if strings.Contains(dep.Path+"/", "/"+library+"/") {
+				found[library] = dep.Version
 			}
 		}
 	}

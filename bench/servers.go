@@ -1,15 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -31,12 +28,17 @@ type program struct{ name, module, pkg, tags string }
 // the client too.
 var eddyProgram = program{name: "eddy", module: "..", pkg: "./cmd/eddy"}
 
+var (
+	blogProgram   = program{name: "eddyblog", module: "..", pkg: "./cmd/eddyblog"}
+	fanoutProgram = program{name: fanout, module: ".", pkg: "./clients/fanout"}
+)
+
 func peerProgram(name, tags string) program {
 	return program{name: name, module: ".", pkg: "./peers/" + name, tags: tags}
 }
 
 // A server is a contender. One with a program takes -port and -loops after args.
-// Otherwise args is the whole command. See [launch.expand] for the words in braces.
+// Otherwise args is the whole command. See [launch.words] for the words in braces.
 type server struct {
 	name     string
 	role     role
@@ -76,7 +78,38 @@ var builtinServers = []server{
 	{"haproxy", outsider, "proxy", program{}, haproxy("")},
 	{"haproxy-large", outsider, "proxy", program{}, haproxy("LARGE=1")},
 	{"haproxy-splice", outsider, "proxy", program{}, haproxy("SPLICE=1")},
+
+	{"eddy-ws", subject, "ws", eddyProgram, "http"},
+	{"gorilla", goPeer, "ws", peerProgram("gorilla", ""), ""},
+	{"coder", goPeer, "ws", peerProgram("coder", ""), ""},
+	{"nbio-ws", goPeer, "ws", peerProgram("nbio-ws", ""), ""},
+
+	{"eddy-push", subject, "push", eddyProgram, "push"},
+	{"gorilla-hub", goPeer, "push", peerProgram("gorilla-hub", ""), ""},
+	{"gorilla-batching", goPeer, "push", peerProgram("gorilla-hub", ""), "-batching"},
+
+	{"eddy-kv", subject, "resp", eddyProgram, "kv"},
+	{"redis", outsider, "resp", program{}, "{redis}" + redisArgs},
+	{"redis8", outsider, "resp", program{}, "{redis8}" + redisArgs},
+	{"valkey", outsider, "resp", program{}, "{valkey}" + redisArgs},
+	{"redcon", goPeer, "resp", peerProgram("redcon", ""), ""},
+	{"eddy-kv-log", subject, "resp", eddyProgram, "kv -appendonly yes -dir {dir}"},
+	{"redis-log", outsider, "resp", program{}, "{redis}" + redisArgs + " --appendonly yes"},
+
+	{"eddyblog", subject, "blog", blogProgram, "serve -db {data}/" + smallBlog.file + blogArgs},
+	{"eddyblog-large", subject, "blog", blogProgram, "serve -db {data}/" + largeBlog.file + blogArgs},
+	{"nginx", outsider, "blog", program{}, nginxCommand},
+	{"nginx-sendfile", outsider, "blog", program{}, nginxCommand},
+
+	{"eddy-watched", subject, "echo", eddyProgram, "echo -admin {admin}"},
+	{"eddy-unwatched", subject, "echo", eddyProgram, "echo -stuck-after 0"},
 }
+
+const (
+	redisArgs    = " peers/redis.conf --port {port} --dir {dir}"
+	blogArgs     = " -base-url https://blog.example"
+	nginxCommand = "{nginx} -e stderr -c peers/nginx.conf.in"
+)
 
 // upstream is what the proxies forward to.
 var upstream = server{program: eddyProgram, args: "echo"}
@@ -94,49 +127,21 @@ func parseExtra(spec string) (server, error) {
 	return server{name: name, role: extra, protocol: "echo", args: command}, nil
 }
 
-// A launch is what differs between starts of a server.
-type launch struct {
-	binDir      string
-	port, loops int // zero loops means the server's default
-	upstream    string
-}
-
-// expand splits args at spaces, and fills in the words in braces.
-func (l launch) expand(args string) []string {
-	haproxyPath, _ := findInstalled("haproxy") // a workload that lacks it is skipped
-	words := strings.NewReplacer(
-		"{port}", strconv.Itoa(l.port),
-		"{loops}", strconv.Itoa(cmp.Or(l.loops, runtime.NumCPU())),
-		"{upstream}", l.upstream,
-		"{cert}", filepath.Join(l.binDir, certFile),
-		"{key}", filepath.Join(l.binDir, keyFile),
-		"{haproxy}", haproxyPath,
-	)
-	argv := strings.Fields(args)
-	for i := range argv {
-		argv[i] = words.Replace(argv[i])
-	}
-	return argv
-}
-
-// command returns the server's command line.
-func (s server) command(l launch) []string {
-	if s.program == (program{}) {
-		return l.expand(s.args)
-	}
-	args := s.args + " -port {port}"
-	if l.loops > 0 {
-		args += " -loops {loops}"
-	}
-	return append([]string{filepath.Join(l.binDir, s.program.name)}, l.expand(args)...)
-}
-
-// build compiles the client and the servers into binDir, which is absolute.
+// build compiles the clients and the servers into binDir, which is absolute.
 func build(ctx context.Context, binDir string, servers []server) error {
 	programs := []program{eddyProgram}
+	need := func(p program) {
+		if p != (program{}) && !slices.Contains(programs, p) {
+			programs = append(programs, p)
+		}
+	}
 	for _, s := range servers {
-		if s.program != (program{}) && !slices.Contains(programs, s.program) {
-			programs = append(programs, s.program)
+		need(s.program)
+		switch s.protocol {
+		case "push":
+			need(fanoutProgram)
+		case "blog":
+			need(blogProgram) // it makes the page that nginx serves
 		}
 	}
 	for _, p := range programs {

@@ -26,6 +26,13 @@ func (s sample) quantile(q float64) float64 {
 
 func (s sample) median() float64 { return s.quantile(0.5) }
 
+// confidence returns the range in which the true median lies with a probability of
+// about 95%, however the values are distributed: the number of them below it is binomial.
+func (s sample) confidence() (low, high float64) {
+	reach := min(1.96*0.5/math.Sqrt(float64(len(s))), 0.5)
+	return s.quantile(0.5 - reach), s.quantile(0.5 + reach)
+}
+
 // paired combines the rounds that a and b share. Runs of one round lie close in
 // time, so whatever slowed the machine then cancels out.
 func paired(a, b sample, combine func(a, b float64) float64) sample {

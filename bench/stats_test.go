@@ -20,6 +20,17 @@ func TestQuantilesInterpolate(t *testing.T) {
 	}
 }
 
+func TestConfidenceOfTheMedian(t *testing.T) {
+	s := sample{}
+	for i := range 100 {
+		s[i] = float64(i + 1)
+	}
+	// The binomial tables give the 40th and the 61st of a hundred.
+	if low, high := s.confidence(); low < 40 || low > 41 || high < 60 || high > 61 {
+		t.Errorf("got %v to %v", low, high)
+	}
+}
+
 func TestFit(t *testing.T) {
 	got := fit([]float64{1, 2, 3}, []float64{2, 6, 4})
 	if math.Abs(got.intercept-2)+math.Abs(got.slope-1)+math.Abs(got.rSquared-0.25) > 1e-9 {

@@ -3,6 +3,7 @@ package main
 import (
 	"math"
 	"slices"
+	"strconv"
 
 	"gonum.org/v1/gonum/stat"
 )
@@ -87,4 +88,15 @@ func ratiosTo(base string, metrics ...metric) func(*section) table {
 		}
 		return t
 	}
+}
+
+// confidence says how well the rounds have pinned down the ratio of each pair.
+func confidence(s *section) table {
+	t := table{{"ratio", "median", "95% confidence, from", "to", "rounds"}}
+	for _, p := range s.measuredPairs() {
+		r := s.ratios(p.server, p.base, s.points[0], s.compared[0])
+		low, high := r.confidence()
+		t = append(t, []string{p.String(), number(r.median(), 3), number(low, 3), number(high, 3), strconv.Itoa(len(r))})
+	}
+	return t
 }

@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"slices"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -59,16 +58,6 @@ func startOn(cmd *exec.Cmd, cpus []int) error {
 		return err
 	}
 	return errors.Join(cmd.Start(), unix.SchedSetaffinity(0, &own))
-}
-
-// cpuTime reads the clock that "eddy load" reads: see clock_getcpuclockid(3).
-func cpuTime(pid int) (time.Duration, error) {
-	const schedulerClock = 2
-	var ts unix.Timespec
-	if err := unix.ClockGettime(^int32(pid)<<3|schedulerClock, &ts); err != nil {
-		return 0, fmt.Errorf("CPU time of process %d: %w", pid, err)
-	}
-	return time.Duration(ts.Nano()), nil
 }
 
 // describeMachine leaves out what it cannot learn.

@@ -5,7 +5,6 @@ package main
 import (
 	"errors"
 	"os/exec"
-	"time"
 )
 
 var errNeedsLinux = errors.New("measuring needs Linux, to pin processes and read their CPU time; saved results can be redrawn anywhere")
@@ -13,7 +12,5 @@ var errNeedsLinux = errors.New("measuring needs Linux, to pin processes and read
 func usableCPUs() ([]int, error) { return nil, errNeedsLinux }
 
 func startOn(*exec.Cmd, []int) error { return errNeedsLinux }
-
-func cpuTime(int) (time.Duration, error) { return 0, errNeedsLinux }
 
 func describeMachine() setup { return setup{} }

@@ -60,7 +60,10 @@ func (s *section) conditions() string {
 		if s.protocol == "proxy" {
 			notes = append(notes, "The upstream echo server shares the client's CPU, and \"client-bound\" does not count it.")
 		}
-		if slices.Contains([]string{"eddy", "eddy-tls", "eddy-proxy", "eddy-http", "eddy-http1"}, r.Server) && r.Backend != "" {
+		if s.together {
+			notes = append(notes, "The servers run at the same time, and so do their clients.")
+		}
+		if r.Backend != "" && r.Server != "eddy-epoll" && r.Server != "eddy-portable" && r.Role == subject {
 			notes = append(notes, "Eddy's default backend: "+r.Backend+".")
 		}
 		for _, note := range notes {

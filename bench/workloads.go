@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,14 +11,22 @@ import (
 // at each of its points.
 type workload struct {
 	name, title string
-	protocol    string // servers must speak it
-	mode        string // of "eddy load", if that is not the protocol; or wrk or bombardier
-	servers     string // those worth the time, unless the command line names others
-	serverArgs  string // added to each server's own
-	rounds      int
-	quickRounds int  // if a quick run is not to make the usual share of them
-	notQuick    bool // a quick run leaves it out, unless -workloads picks it
-	points      []point
+	protocol    string            // servers must speak it
+	mode        string            // of "eddy load", if that is not the protocol; or the name of another client
+	servers     string            // those worth the time, unless the command line names others
+	serverArgs  string            // added to each server's own
+	loadFor     map[string]string // added to the client's arguments, by server
+	fill        string            // arguments of an "eddy load" that comes first, unmeasured
+	// prepare, if not nil, makes the files that the servers need.
+	prepare func(context.Context, *rig) error
+	// together runs the servers at the same time, on the same CPU, so that whatever
+	// slows the machine slows them all. That suits only servers that are nearly alike.
+	together     bool
+	quickServers string // if a quick run is to take fewer
+	rounds       int
+	quickRounds  int  // if a quick run is not to make the usual share of them
+	notQuick     bool // a quick run leaves it out, unless -workloads picks it
+	points       []point
 	// length multiplies the duration and warm-up of a run. Zero is for points
 	// that set -n or -d themselves.
 	length float64
@@ -44,7 +53,13 @@ type point struct {
 	// loops is the number of the server's loops and of the cores that it is pinned
 	// to. Zero leaves server and client unpinned, on their default settings.
 	loops int
+	// script, if not nil, takes the place of the client.
+	script script
 }
+
+// A script does to a server what no single client does, and fills in the report.
+// It runs in the benchmark's own process, which is not pinned.
+type script func(ctx context.Context, g *rig, srv *process, into *report) error
 
 type axis struct {
 	label       string
@@ -58,7 +73,8 @@ const (
 	fastEcho = "eddy,eddy-epoll,net,gnet,nbio,netpoll"
 )
 
-var workloads = slices.Concat(engineWorkloads, styleWorkloads, framedWorkloads, httpWorkloads, tlsWorkloads, proxyWorkloads, http1Workloads)
+var workloads = slices.Concat(engineWorkloads, styleWorkloads, framedWorkloads, httpWorkloads, tlsWorkloads, proxyWorkloads, http1Workloads,
+	webSocketWorkloads, kvWorkloads, blogWorkloads, operationWorkloads)
 
 var engineWorkloads = []workload{{
 	name: "echo-256", title: "512 B echo, 256 connections",
@@ -77,7 +93,7 @@ var engineWorkloads = []workload{{
 	compared: []metric{efficiency, p99}, shown: []metric{rate, cores, rss},
 }, {
 	name: "echo-10k-default", title: "512 B echo, 10,000 connections, default settings",
-	protocol: "echo", servers: "eddy,net,gnet,nbio", rounds: 7, length: 2,
+	protocol: "echo", servers: "eddy,net,gnet,nbio", rounds: 7, quickRounds: 1, length: 2,
 	points:   []point{{load: "-c 10000 -size 512"}},
 	compared: []metric{efficiency}, shown: []metric{rate, cores, rss, p99},
 	summary: ratiosTo("net", rate, cores, rss, p99),
@@ -88,7 +104,7 @@ var engineWorkloads = []workload{{
 	compared: []metric{efficiency}, shown: []metric{rate, cores, rss, p99},
 }, {
 	name: "sizes", title: "Echo by message size, 64 connections",
-	protocol: "echo", servers: fastEcho, rounds: 7, length: 1,
+	protocol: "echo", servers: fastEcho, rounds: 7, quickRounds: 1, length: 1,
 	points:   series("-c 64 -size %d", byteSize, 16, 128, 2<<10, 8<<10, 32<<10, 256<<10, 1<<20),
 	compared: []metric{efficiency}, axis: axis{label: "message size", logarithmic: true},
 }, {
@@ -98,7 +114,7 @@ var engineWorkloads = []workload{{
 	compared: []metric{efficiency}, shown: []metric{rate, cores, rss, p99},
 }, {
 	name: "scale", title: "Clients that connect, echo 1 KiB once and stay",
-	protocol: "echo", servers: "eddy,eddy-epoll,net,gnet,nbio", rounds: 5,
+	protocol: "echo", servers: "eddy,eddy-epoll,net,gnet,nbio", rounds: 5, quickRounds: 1,
 	points:   series("-c %[1]d -n %[1]d -size 1024", strconv.Itoa, 1024, 2048, 4096, 6144, 8192),
 	compared: []metric{completion}, axis: axis{label: "clients"}, summary: linearity,
 }, {
@@ -119,10 +135,7 @@ var engineWorkloads = []workload{{
 }, {
 	name: "loops", title: "One loop against two: 512 B echo, 256 connections",
 	protocol: "echo", servers: "eddy,eddy-epoll,gnet", rounds: 15, length: 1,
-	points: []point{
-		{label: "1 loop", x: 1, load: "-c 256 -size 512", loops: 1},
-		{label: "2 loops", x: 2, load: "-c 256 -size 512", loops: 2},
-	},
+	points:   oneLoopAndTwo("-c 256 -size 512"),
 	compared: []metric{efficiency}, shown: []metric{rate, cores}, axis: axis{label: "loops"}, summary: lastOverFirst,
 }}
 
@@ -133,6 +146,10 @@ func series(load string, label func(int) string, xs ...int) []point {
 		points[i] = point{label: label(x), x: float64(x), load: fmt.Sprintf(load, x), loops: 1}
 	}
 	return points
+}
+
+func oneLoopAndTwo(load string) []point {
+	return []point{{label: "1 loop", x: 1, load: load, loops: 1}, {label: "2 loops", x: 2, load: load, loops: 2}}
 }
 
 func byteSize(n int) string {

@@ -49,6 +49,11 @@ var plaintextWorkloads = []workload{{
 	pairs:    []pair{{"eddy-http", "nethttp"}, {"eddy-http", "fasthttp-lean"}},
 	points:   series("-c %d -warmup 100ms -d 100ms -path /plaintext", strconv.Itoa, 2000, 10000),
 	compared: []metric{rss}, axis: axis{label: "connections"}, summary: idleCost,
+}, {
+	name: "http1-loops", title: "One loop against two: HTTP plaintext, 256 connections",
+	protocol: "http", servers: "eddy-http,fasthttp", pairs: []pair{{"eddy-http", "fasthttp"}}, rounds: 11, notQuick: true, length: 1,
+	points:   oneLoopAndTwo("-c 256"),
+	compared: []metric{efficiency}, shown: []metric{rate, cores}, axis: axis{label: "loops"}, summary: lastOverFirst,
 }}
 
 // A reuse says what becomes of a connection after a request.

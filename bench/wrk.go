@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/eddy/eddy/internal/app/load"
 )
 
 const (
@@ -20,22 +22,24 @@ func runWrk(ctx context.Context, r *run, srv *process) error {
 	if !slices.Contains(argv, "-s") {
 		argv = append(argv, "-s", "peers/wrk.lua")
 	}
-	return runForeignClient(ctx, argv, r, srv, parseReport)
+	return runForeignClient(ctx, append(argv, plaintextURL(srv)), r, srv, parseReport)
 }
+
+func plaintextURL(srv *process) string { return "http://" + srv.addr + "/plaintext" }
 
 // runForeignClient adds the CPU time to what parse makes of a client's output.
 // Such a client has no warm-up, so the server's time includes accepting, which
 // brings ratios slightly nearer to 1.
 func runForeignClient(ctx context.Context, argv []string, r *run, srv *process, parse parser) error {
-	before, err := cpuTime(srv.pid)
+	before, err := load.CPUTime(srv.pid)
 	if err != nil {
 		return err
 	}
-	cmd := command(ctx, append(argv, "http://"+srv.addr+"/plaintext"))
+	cmd := command(ctx, argv)
 	if err := runClient(cmd, r, parse); err != nil {
 		return err
 	}
-	after, err := cpuTime(srv.pid)
+	after, err := load.CPUTime(srv.pid)
 	if err != nil {
 		return err
 	}

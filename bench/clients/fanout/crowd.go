@@ -1,0 +1,145 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/eddy/eddy"
+)
+
+const dialers = 16
+
+// A crowd is all the subscribers. Gorilla makes their handshakes, and one loop
+// then reads for them all, which is cheap enough to keep up with any server.
+type crowd struct {
+	engine *eddy.Engine
+	frames [][]byte // what each subscriber must get
+	// A burst is burstSize deliveries.
+	burstSize, delivered int
+	burstDone            chan struct{}
+
+	ctx  context.Context // ends at the first failure
+	fail context.CancelCauseFunc
+}
+
+func subscribe(ctx context.Context, c config, messages [][]byte) (*crowd, error) {
+	if c.size > math.MaxUint16 {
+		return nil, fmt.Errorf("-size must be at most %d", math.MaxUint16)
+	}
+	engine, err := eddy.New(eddy.Config{Loops: 1})
+	if err != nil {
+		return nil, err
+	}
+	cr := &crowd{engine: engine, burstSize: c.subscribers * c.perBurst, burstDone: make(chan struct{}, c.warmup+c.bursts)}
+	cr.ctx, cr.fail = context.WithCancelCause(ctx)
+	for _, m := range messages {
+		cr.frames = append(cr.frames, textFrame(m))
+	}
+	dialer := &websocket.Dialer{
+		NetDialContext:   (&net.Dialer{KeepAlive: -1}).DialContext,
+		HandshakeTimeout: c.timeout, ReadBufferSize: 256, WriteBufferSize: 1,
+	}
+	var dialling sync.WaitGroup
+	for first := range dialers {
+		dialling.Go(func() {
+			for i := first; i < c.subscribers && cr.failure() == nil; i += dialers {
+				if err := cr.join(dialer, c.addr); err != nil {
+					cr.fail(fmt.Errorf("subscribing: %w", err))
+				}
+			}
+		})
+	}
+	dialling.Wait()
+	if err := cr.failure(); err != nil {
+		cr.leave()
+		return nil, err
+	}
+	return cr, nil
+}
+
+// textFrame returns the only way to send message unfragmented and uncompressed.
+func textFrame(message []byte) []byte {
+	const finalText, length16 = 0x81, 126
+	if len(message) < length16 {
+		return append([]byte{finalText, byte(len(message))}, message...)
+	}
+	return append(binary.BigEndian.AppendUint16([]byte{finalText, length16}, uint16(len(message))), message...)
+}
+
+func (cr *crowd) join(dialer *websocket.Dialer, addr string) error {
+	socket, _, err := dialer.DialContext(cr.ctx, "ws://"+addr+topicPath, nil)
+	if err != nil {
+		return err
+	}
+	next := 0
+	_, err = cr.engine.Adopt(socket.NetConn(), eddy.Handler{
+		Data:   func(_ *eddy.Conn, in []byte) int { return cr.receive(&next, in) },
+		EOF:    (*eddy.Conn).Abort,
+		Closed: func(*eddy.Conn, error) { cr.fail(fmt.Errorf("a subscriber was closed after %d messages", next)) },
+	})
+	if err != nil {
+		return errors.Join(err, socket.Close())
+	}
+	return nil
+}
+
+// receive checks in against the frames from next on. A run is over before any
+// server's heartbeat, so a ping counts as wrong too.
+func (cr *crowd) receive(next *int, in []byte) (consumed int) {
+	for rest := in; len(rest) > 0; rest = in[consumed:] {
+		if *next == len(cr.frames) {
+			cr.fail(fmt.Errorf("%.20q came after the last message", rest))
+			return len(in)
+		}
+		want := cr.frames[*next]
+		if n := min(len(rest), len(want)); !bytes.Equal(rest[:n], want[:n]) {
+			cr.fail(fmt.Errorf("%.20q came in place of message %d", rest, *next))
+			return len(in)
+		} else if n < len(want) {
+			break
+		}
+		consumed += len(want)
+		*next++
+		if cr.delivered++; cr.delivered%cr.burstSize == 0 {
+			cr.burstDone <- struct{}{}
+		}
+	}
+	return consumed
+}
+
+func (cr *crowd) failure() error { return context.Cause(cr.ctx) }
+
+func (cr *crowd) awaitBurst(timeout time.Duration) error {
+	select {
+	case <-cr.burstDone:
+	case <-cr.ctx.Done():
+	case <-time.After(timeout):
+		return fmt.Errorf("a message did not reach everybody within %v", timeout)
+	}
+	return cr.failure()
+}
+
+// leave resets the connections, so that none is left in TIME_WAIT.
+func (cr *crowd) leave() {
+	cr.fail(nil)
+	left := make(chan struct{})
+	err := cr.engine.Loops()[0].Do(func(l *eddy.Loop) {
+		for conn := range l.Conns() {
+			conn.Abort()
+		}
+		close(left)
+	})
+	if err == nil {
+		<-left
+	}
+	_ = cr.engine.Shutdown(cr.ctx) // says only how many were cut short
+}
