@@ -6,23 +6,28 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"time"
 
 	"github.com/eddy/eddy"
 )
 
-// ErrCloseTimeout means that the peer did not answer a close frame within
-// [Server].CloseTimeout. It matches [os.ErrDeadlineExceeded].
-var ErrCloseTimeout = fmt.Errorf("ws: peer did not answer the close frame: %w", os.ErrDeadlineExceeded)
+// An unansweredError is [eddy.ErrCloseTimeout], with a text that fits a close frame.
+type unansweredError struct{}
+
+func (unansweredError) Error() string { return "ws: peer did not answer the close frame in time" }
+
+func (unansweredError) Timeout() bool { return true }
+
+func (unansweredError) Unwrap() error { return eddy.ErrCloseTimeout }
 
 // closeRetry is how long a close frame waits for a Ref's send to get out of its way.
 const closeRetry = 10 * time.Millisecond
 
 // Close begins the close handshake. The close frame follows every message that has
 // been accepted, also by a [Ref], and no more are accepted or delivered. Closed comes
-// when the peer has answered, or after [Server].CloseTimeout. A reason that is not
-// UTF-8 or has over 123 bytes is mended and cut.
+// when the peer has answered, or after [Server].CloseTimeout. Close undoes a Pause,
+// but the answer is not read during an [eddy.Await]. A reason that is not UTF-8 or
+// has over 123 bytes is mended and cut.
 //
 // The error is [net.ErrClosed] if the connection was already closing, or says that
 // code is not one that can be sent, in which case nothing has happened.
@@ -79,8 +84,12 @@ func (c *Conn) beginClose(frame []byte) {
 // followSends takes the close frame through the loop's inbox, behind the messages
 // that a Ref has put there.
 func (c *Conn) followSends() {
-	if c.gate.busy() || errors.Is(c.conn.Ref().Do(func(*eddy.Conn) { c.sendClose() }), eddy.ErrInboxFull) {
-		c.conn.After(closeRetry, func(*eddy.Conn) { c.followSends() })
+	retry := func(*eddy.Conn) { c.followSends() }
+	switch busy := c.gate.busy(); {
+	case busy && c.conn.Congested(): // a SendWait can take as long as the peer does
+		c.conn.AfterFlush(retry)
+	case busy || errors.Is(c.conn.Ref().Do(func(*eddy.Conn) { c.sendClose() }), eddy.ErrInboxFull):
+		c.conn.After(closeRetry, retry)
 	}
 }
 
@@ -97,7 +106,7 @@ func (c *Conn) sendClose() {
 		c.hangUp()
 	} else if timeout := c.server.closeTimeout(); timeout > 0 {
 		c.conn.AfterFlush(func(*eddy.Conn) {
-			c.conn.After(timeout, func(*eddy.Conn) { c.endInput(ErrCloseTimeout, nil) })
+			c.conn.After(timeout, func(*eddy.Conn) { c.endInput(unansweredError{}, nil) })
 		})
 	}
 }

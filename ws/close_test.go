@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -76,7 +77,8 @@ func TestUnansweredCloseTimesOut(t *testing.T) {
 	p.expectOpen()
 	p.sim.Advance(time.Millisecond)
 	p.expect("close 1000")
-	p.expectClosed(ws.ErrCloseTimeout)
+	p.expectClosed(eddy.ErrCloseTimeout)
+	p.expectClosed(os.ErrDeadlineExceeded)
 	p.expectStatus(ws.Abnormal, "")
 }
 

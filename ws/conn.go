@@ -1,10 +1,8 @@
 package ws
 
 import (
-	"errors"
 	"net"
 	"time"
-	"unicode/utf8"
 
 	"github.com/eddy/eddy"
 )
@@ -23,6 +21,7 @@ type Conn struct {
 	windowBits uint8 // of the messages that it sends; 0 without compression
 	gate       gate
 	decoder    decoder
+	inflated   int // bytes, since it last gave way to the others
 
 	state    any
 	protocol *string
@@ -130,97 +129,4 @@ func (c *Conn) writeControl(kind Kind, payload []byte) error {
 	}
 	_, err := c.conn.Write(appendFrame(c.conn.AvailableBuffer(2+len(payload)), kind, false, payload))
 	return err
-}
-
-// data handles one message, so that the engine can stop it after any of them.
-func (c *Conn) data(in []byte) int {
-	c.hear()
-	for !c.has(inputOver) {
-		var u unit
-		n, err := c.decoder.next(&u, in, c.server.maxMessage(), c.windowBits != 0)
-		switch {
-		case err != nil:
-		case u.kind != Continuation:
-			err = c.handle(&u)
-		case n > 0 || len(in) < c.conn.Limits().MaxInput:
-			return n
-		default:
-			err = errTooLarge
-		}
-		if err != nil {
-			c.fail(err)
-		} else if n > 0 {
-			return n
-		}
-	}
-	return len(in)
-}
-
-func (c *Conn) handle(u *unit) error {
-	switch {
-	case u.kind == Close:
-		return c.peerClosed(u.payload)
-	case c.has(deaf):
-	case u.kind == Ping:
-		c.answerPing(u.payload)
-	case u.kind == Pong:
-		c.pulse.answered()
-		if c.server.Pong != nil {
-			c.server.Pong(c, u.payload)
-		}
-	case u.compressed:
-		return c.deliverCompressed(u.kind, u.payload)
-	default:
-		c.deliver(u.kind, u.payload)
-	}
-	return nil
-}
-
-func (c *Conn) deliver(kind Kind, msg []byte) {
-	if c.server.Message != nil {
-		c.server.Message(c, kind, msg)
-	}
-}
-
-func (c *Conn) deliverCompressed(kind Kind, packed []byte) error {
-	f := inflaters.Get().(*inflater)
-	defer f.giveBack()
-	limit := c.server.maxMessage()
-	if c.server.MaxMessage <= 0 {
-		limit = min(limit, c.conn.Limits().MaxInput)
-	}
-	msg, err := f.inflate(packed, limit)
-	if err != nil {
-		return err
-	}
-	if kind == Text && !utf8.Valid(msg) {
-		return errPeerText
-	}
-	c.deliver(kind, msg)
-	return nil
-}
-
-// answerPing keeps only the latest pong for a peer that is behind, as the RFC allows,
-// so that pings cannot fill the queue even where congestion does not stop reading.
-func (c *Conn) answerPing(payload []byte) {
-	if c.rare != nil {
-		c.rare.pong = c.rare.pong[:0]
-	}
-	if c.conn.Congested() || errors.Is(c.writeControl(Pong, payload), eddy.ErrOutputFull) {
-		c.needRare().pong = appendFrame(c.needRare().pong, Pong, false, payload)
-	}
-}
-
-func (c *Conn) writable() {
-	if c.has(closing) {
-		return
-	}
-	if c.rare != nil && len(c.rare.pong) > 0 {
-		if _, err := c.conn.Write(c.rare.pong); err == nil {
-			c.rare.pong = nil
-		}
-	}
-	if c.server.Writable != nil {
-		c.server.Writable(c)
-	}
 }

@@ -17,6 +17,7 @@ type decoder struct {
 	key                 [4]byte
 	kind                Kind // Continuation between messages
 	more, compressed    bool
+	interrupted         bool // by a control frame, since input was last consumed
 }
 
 // A unit is a whole message or control frame. Its kind is Continuation if there is none.
@@ -50,6 +51,10 @@ func (d *decoder) next(u *unit, in []byte, limit int, deflate bool) (consumed in
 				return 0, errUnmasked
 			case h.Kind.isControl():
 				return d.control(u, in, &h, n), nil
+			case d.interrupted && !h.More:
+				// Whoever saw the control frame may want the message held back, and
+				// the engine looks at that only when something has been consumed.
+				return d.dropWaste(in), nil
 			}
 			if err := d.beginFrame(&h, n, limit, deflate); err != nil {
 				return 0, err
@@ -82,7 +87,7 @@ func (d *decoder) control(u *unit, in []byte, h *Header, headerLen int) (consume
 	if d.kind == Continuation {
 		return to
 	}
-	d.scanned = to
+	d.scanned, d.interrupted = to, true
 	return 0
 }
 
@@ -132,16 +137,21 @@ func (d *decoder) checkText(text []byte, finished bool) bool {
 	return utf8.Valid(fresh)
 }
 
-// compact moves the payload up to what is not yet looked at, so that headers and
-// control frames can be dropped from the front. It waits until they amount to a
-// share of the payload, which keeps the total cost linear.
+// compact drops the waste once it amounts to a share of the payload, which keeps the
+// total cost linear.
 func (d *decoder) compact(in []byte) (consumed int) {
-	size := d.end - d.start
-	waste := d.scanned - size
-	if waste <= size/4+maxControl {
+	if size := d.end - d.start; d.scanned-size <= size/4+maxControl {
 		return 0
 	}
+	return d.dropWaste(in)
+}
+
+// dropWaste moves the payload up to what is not yet looked at, so that headers and
+// control frames can be dropped from the front.
+func (d *decoder) dropWaste(in []byte) (consumed int) {
+	size := d.end - d.start
+	waste := d.scanned - size
 	copy(in[waste:], in[d.start:d.end])
-	d.start, d.end, d.scanned = 0, size, size
+	d.start, d.end, d.scanned, d.interrupted = 0, size, size, false
 	return waste
 }

@@ -179,7 +179,7 @@ func TestWhatWouldBreakThePeerIsRefused(t *testing.T) {
 
 func TestInputLimitBoundsMessagesUnlessMaxMessageIsSet(t *testing.T) {
 	limits, msg := eddy.Limits{MaxInput: 20_000}, strings.Repeat("x", 100_000)
-	for _, input := range []string{frame(fin|bin, msg), frame(fin|rsv1|bin, deflate(msg))} {
+	for _, input := range []string{frame(fin|bin, msg)[:14], frame(fin|bin, msg[:20_001]), frame(fin|rsv1|bin, deflate(msg))} {
 		p := openLimited(t, ws.Server{Message: echo, Compress: true}, limits, offerDeflate)
 		p.Send(input)
 		p.expectViolation(ws.TooLarge)
@@ -246,4 +246,27 @@ func TestFullQueueRefusesWholeMessagesUntilWritable(t *testing.T) {
 	})
 	p.Resume()
 	p.expect(append(accepted, "text again")...)
+}
+
+func TestPauseInPongHoldsBackTheMessageThatItInterrupts(t *testing.T) {
+	p := open(t, ws.Server{Message: echo, Pong: func(c *ws.Conn, _ []byte) { c.Conn().Pause() }})
+	p.Send(frame(text, "a") + frame(fin|ponging, "") + frame(cont, "b") + frame(fin|cont, "c"))
+	p.expect()
+	p.do(func(c *ws.Conn) { c.Conn().Resume() })
+	p.expect("text abc")
+}
+
+func TestOneReadOfHighlyCompressedMessagesTakesManyTurns(t *testing.T) {
+	const messages, size = 24, 1 << 20
+	var total, inTurn, most int
+	p := open(t, ws.Server{Compress: true, Message: func(_ *ws.Conn, _ ws.Kind, msg []byte) {
+		total, inTurn = total+len(msg), inTurn+len(msg)
+		most = max(most, inTurn)
+	}}, offerDeflate)
+	p.do(func(c *ws.Conn) { c.Conn().Loop().BeforeFlush(func(*eddy.Loop) { inTurn = 0 }) })
+	p.Send(strings.Repeat(frame(fin|rsv1|bin, deflate(string(make([]byte, size)))), messages) + closeWith(1000, ""))
+	p.expect("close 1000")
+	if total != messages*size || most > 8*size {
+		t.Errorf("%d bytes were delivered, up to %d in one turn", total, most)
+	}
 }

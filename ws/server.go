@@ -36,8 +36,8 @@ type Server struct {
 	// Closed is called once for every upgrade, last. The error is nil after a close
 	// handshake, whose code [Conn.CloseStatus] tells. Otherwise it is an [*Error] for
 	// a violation, [io.ErrUnexpectedEOF] if the peer left without a close frame,
-	// [eddy.ErrIdleTimeout] if it did not answer the heartbeat, [ErrCloseTimeout], or
-	// another reason of the engine's.
+	// [eddy.ErrIdleTimeout] if it did not answer the heartbeat, [eddy.ErrCloseTimeout]
+	// if it did not answer a close frame, or another reason of the engine's.
 	Closed func(c *Conn, err error)
 
 	// CheckOrigin says whether a request may connect, and must not answer it. If not,
@@ -64,16 +64,15 @@ type Server struct {
 	Heartbeat time.Duration
 
 	// CloseTimeout is how long a peer has to answer a close frame, from when that is
-	// handed to the kernel. The default is 5 s; negative means no limit.
+	// handed to the kernel. The connection is then closed as by [eddy.Conn.Close].
+	// The default is 5 s; negative means no limit.
 	CloseTimeout time.Duration
 }
 
-func (s *Server) maxMessage() int {
-	if s.MaxMessage <= 0 {
-		return 16 << 20
-	}
-	return min(s.MaxMessage, 1<<30)
-}
+const (
+	defaultMaxMessage = 16 << 20
+	largestMaxMessage = 1 << 30 // whose input still fits a 32-bit int
+)
 
 func (s *Server) heartbeat() time.Duration { return cmp.Or(s.Heartbeat, 30*time.Second) }
 

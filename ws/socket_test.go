@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/eddy/eddy"
 	et "github.com/eddy/eddy/internal/enginetest"
@@ -103,6 +104,44 @@ func TestSendsFromManyGoroutinesArriveInOrderBeforeTheCloseFrame(t *testing.T) {
 				t.Errorf("%s: of %v, %v arrived, and Closed got %v", name, accepted, arrived, err)
 			}
 		}
+	})
+}
+
+func TestCloseFrameWaitsForASenderThatWaitsForThePeer(t *testing.T) {
+	msg := make([]byte, 256<<10)
+	et.Each(t, func(t *testing.T, backend eddy.Backend) {
+		refs, closed := make(chan ws.Ref, 1), make(chan error, 1)
+		_, addr := serve(t, backend, &ws.Server{CloseTimeout: -1, Open: func(c *ws.Conn) {
+			refs <- c.Ref()
+			var watch *eddy.Timer
+			written := int64(-1)
+			watch = c.Conn().Every(5*time.Millisecond, func(ec *eddy.Conn) {
+				if ec.Congested() && ec.Written() == written {
+					watch.Stop()
+					closed <- c.Close(ws.Normal, "")
+				}
+				written = ec.Written()
+			})
+		}})
+		c := dial(t, addr, handshake())
+		ref, accepted := et.Receive(t, refs), 0
+		sender := et.Go(func() error {
+			for ; ; accepted++ {
+				if err := ref.SendWait(t.Context(), ws.Binary, msg); err != nil {
+					return err
+				}
+			}
+		})
+		et.Must(t, et.Receive(t, closed))
+		arrived := 0
+		for c.next() != "close 1000" {
+			arrived++
+		}
+		if err := et.Receive(t, sender); !errors.Is(err, net.ErrClosed) || arrived != accepted {
+			t.Errorf("%d of %d arrived, and SendWait got %v", arrived, accepted, err)
+		}
+		c.Send(closeWith(1000, ""))
+		c.expectEnd()
 	})
 }
 

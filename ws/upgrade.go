@@ -62,7 +62,7 @@ func (s *Server) Upgrade(r *http1.Request, state any) (*Conn, error) {
 		return nil, err
 	}
 	c.conn.SetState(c)
-	if need := inputNeeded(s.maxMessage()); s.MaxMessage > 0 && need > c.conn.Limits().MaxInput {
+	if need := inputNeeded(c.maxMessage()); s.MaxMessage > 0 && need > c.conn.Limits().MaxInput {
 		_ = c.conn.SetLimits(eddy.Limits{MaxInput: need}) // contradicts no other limit
 	}
 	c.startHeartbeat()
