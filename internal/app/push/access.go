@@ -19,7 +19,7 @@ var (
 	errHost             = &http1.Error{Status: http.StatusForbidden, Reason: "without -token-file this server answers only to localhost and IP addresses"}
 	errSubscriberOrigin = &http1.Error{Status: http.StatusForbidden, Reason: "pages from that origin may not subscribe; see -origin"}
 	errPublisherOrigin  = &http1.Error{Status: http.StatusForbidden, Reason: "pages from another origin may not publish"}
-	errNoTokenSet       = &http1.Error{Status: http.StatusForbidden, Reason: "this server listens beyond loopback, so publishing needs its -token-file"}
+	errNoTokenSet       = &http1.Error{Status: http.StatusForbidden, Reason: "this server can be reached from beyond loopback, so publishing needs its -token-file"}
 	errToken            = &http1.Error{Status: http.StatusUnauthorized, Reason: "publishing needs the server's token, as in Authorization: Bearer TOKEN"}
 )
 
@@ -79,11 +79,17 @@ func (n *Node) maySubscribe(r *http1.Request) bool {
 		slices.Contains(n.config.Origins, anyOrigin) || slices.Contains(n.config.Origins, string(origin))
 }
 
+// isRemote can be true on loopback too, where a PROXY header names the client.
+func isRemote(r *http1.Request) bool {
+	peer := r.Conn().RemoteAddrPort().Addr()
+	return peer.IsValid() && !peer.IsLoopback()
+}
+
 func (n *Node) checkPublisher(r *http1.Request) error {
 	switch token := n.config.Token; {
 	case !isOwnOrigin(r):
 		return errPublisherOrigin
-	case token == nil && n.config.Exposed:
+	case token == nil && (n.config.Exposed || isRemote(r)):
 		return errNoTokenSet
 	case token != nil && !token.authorizes(r.Header("Authorization")):
 		return errToken

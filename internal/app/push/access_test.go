@@ -2,12 +2,14 @@ package push
 
 import (
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/eddy/eddy"
+	"github.com/eddy/eddy/internal/enginetest"
 )
 
 const bearer = "Authorization: Bearer s3cret"
@@ -70,6 +72,16 @@ func TestExposedNodeWithoutATokenTakesNoMessages(t *testing.T) {
 	r.ask(http.StatusOK, "GET /topics/a", "", "Host: push.example.com")
 	if !strings.Contains(r.log.String(), "-token-file") {
 		t.Errorf("the log does not say why: %s", &r.log)
+	}
+}
+
+func TestClientOfAProxyOnLoopbackNeedsTheToken(t *testing.T) {
+	r := start(t, eddy.Auto, Config{})
+	addr := enginetest.Listen(t, r.engine, r.HTTP(), &eddy.ListenOptions{ProxyFrom: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}})
+	for source, want := range map[string]int{"192.0.2.1": http.StatusForbidden, "127.0.0.1": http.StatusNoContent} {
+		c := r.dial(addr)
+		c.Send("PROXY TCP4 " + source + " 127.0.0.1 5000 80\r\n" + request("POST /topics/a", "x"))
+		c.expectStatus(want)
 	}
 }
 

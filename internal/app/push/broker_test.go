@@ -1,9 +1,11 @@
 package push
 
 import (
+	"context"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/eddy/eddy"
 	"github.com/eddy/eddy/internal/enginetest"
@@ -46,4 +48,37 @@ func TestNodeWithoutItsBrokerRefusesEveryoneAndHidesThePassword(t *testing.T) {
 			t.Errorf("Ready gives %v, and the log is: %s", r.Ready(), log)
 		}
 	})
+}
+
+func TestPublisherThatHangsUpKeepsItsPlaceUntilTheMessageIsBack(t *testing.T) {
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	// This broker takes messages, but sends none back and answers no ping.
+	_, addr := enginetest.Serve(t, eddy.Config{Loops: 1}, eddy.Handler{Data: func(c *eddy.Conn, in []byte) int {
+		switch command := string(in); {
+		case strings.Contains(command, "psubscribe"):
+			c.WriteString("*3\r\n$10\r\npsubscribe\r\n$1\r\n*\r\n:1\r\n")
+		case strings.Contains(command, "publish"):
+			c.WriteString(":1\r\n")
+			hangUp()
+		case !strings.Contains(command, "ping"):
+			c.WriteString("-ERR unknown command\r\n")
+		}
+		return len(in)
+	}})
+	broker, err := ParseBroker("redis://"+addr, "", DefaultPrefix)
+	must(t, err)
+	r := start(t, eddy.Auto, Config{Broker: broker})
+	must(t, r.Ready())
+	published := enginetest.Go(func() error { return r.relay.publish(ctx, "a", nil) })
+	enginetest.Receive(t, ctx.Done())
+	select {
+	case err := <-published:
+		if err == nil && r.Ready() == nil {
+			t.Error("its place is free while the message is on its way")
+		}
+	case <-time.After(100 * time.Millisecond):
+		r.Close()
+		_ = enginetest.Receive(t, published)
+	}
 }

@@ -154,23 +154,20 @@ func (l *link) keepAlive(ctx context.Context) {
 }
 
 // catchUp waits until the node has queued all that the broker has sent so far, or
-// until the link or ctx ends.
+// until the link ends. It does not heed the end of ctx: a publisher that hangs up must
+// not free its place early, and go-redis would break the subscription.
 func (l *link) catchUp(ctx context.Context) {
 	pong := make(chan struct{})
 	l.pingOrder.Lock()
 	select {
 	case l.pings <- pong:
-		// Not under ctx: go-redis would break the subscription if that ended meanwhile.
-		// A failure shows in receive.
-		_ = l.pubsub.Ping(context.WithoutCancel(ctx))
+		_ = l.pubsub.Ping(context.WithoutCancel(ctx)) // a failure shows in receive
 	case <-l.ended:
-	case <-ctx.Done():
 	}
 	l.pingOrder.Unlock()
 	select {
 	case <-pong:
 	case <-l.ended:
-	case <-ctx.Done():
 	}
 }
 

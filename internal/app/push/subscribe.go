@@ -72,7 +72,8 @@ func (n *Node) serveStream(r *http1.Request, topic string) {
 		return
 	}
 	r.AddHeader("Cache-Control", "no-store")
-	r.AddHeader("X-Accel-Buffering", "no") // or nginx would hold events back
+	r.AddHeader("X-Content-Type-Options", "nosniff") // "data: x" would also run as a script
+	r.AddHeader("X-Accel-Buffering", "no")           // or nginx would hold events back
 	if !r.Begin(http.StatusOK, "text/event-stream", http1.UntilClose) {
 		subscription.Leave()
 		return
