@@ -99,11 +99,12 @@ func TestCloseFrameFollowsWhatARefHasAccepted(t *testing.T) {
 	}
 }
 
-// The queue is full, and the peer takes longer than every timeout of a close.
+// The peer takes longer than every timeout of a close. The smaller queue has no room for the close frame.
 func TestCloseHandshakeLosesNoQueuedMessage(t *testing.T) {
 	msg := strings.Repeat("x", 1<<20)
-	for _, serverFirst := range []bool{true, false} {
-		p := openLimited(t, ws.Server{}, eddy.Limits{MaxOutput: 100_000, StallTimeout: time.Hour})
+	for i, maxOutput := range []int{100_000, 100_000, 2 << 20, 2 << 20} {
+		serverFirst := i%2 == 0
+		p := openLimited(t, ws.Server{}, eddy.Limits{MaxOutput: maxOutput, StallTimeout: time.Hour})
 		p.Stall()
 		p.do(func(c *ws.Conn) {
 			c.Conn().SetAutoPause(false)
@@ -134,6 +135,21 @@ func TestCloseTowardsAPeerThatNeverReadsEnds(t *testing.T) {
 	})
 	p.sim.Advance(2 * time.Minute)
 	p.expectClosed(eddy.ErrStalled)
+}
+
+func TestViolationIsReportedEvenIfItsCloseFrameNeverLeaves(t *testing.T) {
+	p := open(t, ws.Server{})
+	p.Stall()
+	p.do(func(c *ws.Conn) {
+		c.Conn().SetAutoPause(false)
+		et.Must(t, c.Write(ws.Binary, make([]byte, 1<<20)))
+	})
+	p.Send(frame(fin|cont, ""))
+	p.sim.Advance(2 * time.Minute)
+	p.expectClosed(eddy.ErrStalled)
+	if violation, ok := errors.AsType[*ws.Error](p.reasons[0]); !ok || violation.Code != ws.ProtocolError {
+		t.Errorf("Closed got %v", p.reasons[0])
+	}
 }
 
 func TestEndWithoutAHandshakeIsAnError(t *testing.T) {

@@ -37,6 +37,22 @@ func ExampleRef() {
 	log.Fatal(eddy.ListenAndServe(context.Background(), "127.0.0.1:8080", server.Handler()))
 }
 
+// A handler of its own can refuse a request, or attach what it has learned from it.
+func ExampleServer_Upgrade() {
+	sockets := &ws.Server{Message: func(c *ws.Conn, kind ws.Kind, msg []byte) {
+		_ = c.Write(kind, fmt.Appendf(nil, "%s says %s", c.State(), msg))
+	}}
+	server := http1.Server{Handle: func(r *http1.Request) {
+		name := string(r.Query("name"))
+		if name == "" {
+			r.RespondString(400, "text/plain", "who are you?\n")
+			return
+		}
+		_, _ = sockets.Upgrade(r, name) // which answers a bad handshake itself
+	}}
+	log.Fatal(eddy.ListenAndServe(context.Background(), "127.0.0.1:8080", server.Handler()))
+}
+
 func ExampleParseHeader() {
 	in := []byte("\x81\x85\x37\xfa\x21\x3d\x7f\x9f\x4d\x51\x58")
 	var h ws.Header

@@ -88,3 +88,15 @@ func TestHeartbeatWaitsForOutputAheadOfThePing(t *testing.T) {
 		p.expectClosed(eddy.ErrIdleTimeout)
 	}
 }
+
+func TestHeartbeatGoesOnAfterAFullQueueRefusedItsPing(t *testing.T) {
+	p := openLimited(t, ws.Server{Heartbeat: beat}, eddy.Limits{MaxOutput: 100_000})
+	msg := string(make([]byte, 1<<20))
+	p.Stall()
+	p.do(func(c *ws.Conn) { et.Must(t, c.Write(ws.Binary, []byte(msg))) })
+	p.sim.Advance(30 * beat)
+	p.Resume()
+	p.sim.Advance(beat)
+	p.expect("binary "+msg, "ping")
+	p.expectOpen()
+}

@@ -60,6 +60,7 @@ func TestViolationGetsItsCloseCode(t *testing.T) {
 		"bad compressed text":      {frame(fin|rsv1|text, deflate("\xff")), 1007},
 		"corrupt compression":      {frame(fin|rsv1|bin, "\x07abc"), 1007},
 		"cut compression":          {frame(fin|rsv1|bin, deflate(string(et.Bytes(1, 300)))[:100]), 1007},
+		"cut final block":          {frame(fin|rsv1|bin, "\x03"), 1007},
 		"large, by its header":     {frame(fin|bin, filler+"x")[:8], 1009},
 		"largest length":           {"\x82\xff\x7f\xff\xff\xff\xff\xff\xff\xffmask", 1009},
 		"large in fragments":       {frame(bin, filler) + frame(cont, "x"), 1009},
@@ -179,7 +180,12 @@ func TestWhatWouldBreakThePeerIsRefused(t *testing.T) {
 
 func TestInputLimitBoundsMessagesUnlessMaxMessageIsSet(t *testing.T) {
 	limits, msg := eddy.Limits{MaxInput: 20_000}, strings.Repeat("x", 100_000)
-	for _, input := range []string{frame(fin|bin, msg)[:14], frame(fin|bin, msg[:20_001]), frame(fin|rsv1|bin, deflate(msg))} {
+	for _, input := range []string{
+		frame(fin|bin, msg)[:14],
+		frame(fin|bin, msg[:20_001]),
+		frame(fin|bin, msg[:20_000])[:20_000], // no room is left for its end
+		frame(fin|rsv1|bin, deflate(msg)),
+	} {
 		p := openLimited(t, ws.Server{Message: echo, Compress: true}, limits, offerDeflate)
 		p.Send(input)
 		p.expectViolation(ws.TooLarge)
