@@ -89,12 +89,22 @@ func TestPushInChromium(t *testing.T) {
 			page.subscribe("news", transport)
 			broker.kill()
 			page.awaitText("messages", "are missed")
+			page.awaitText("status", "the broker cannot be reached")
 			startBroker(t, socket)
 			page.awaitText("status", "Listening")
 			n.publish("news", "back again")
 			page.awaitText("messages", "back again")
 		})
 	}
+
+	t.Run("the page takes its topic from a link, as text, and says why one is refused", func(t *testing.T) {
+		n, page := startPush(t, program), pushPage{t, browser}
+		page.do(chromedp.Navigate("http://" + n.addr + "/#topic=a';<b>"))
+		page.awaitText("status", "Listening to a';<b>")
+		page.awaitText("command", "/topics/a%27%3B%3Cb%3E'")
+		page.eval(`location.hash = "topic=a+b"`)
+		page.awaitText("status", "without spaces")
+	})
 
 	t.Run("the page asks for the token", func(t *testing.T) {
 		tokenFile := filepath.Join(t.TempDir(), "token")
