@@ -88,7 +88,7 @@ func TestRESPCommandsAreReadAsRedisReadsThem(t *testing.T) {
 				case flags == nil && name == "ECHO" && len(args) == 2:
 					c.WriteBulk(args[1])
 				case flags == nil && name == "EVAL":
-					c.Write(resp.AppendCommand(nil, args[3:]...))
+					c.WriteRaw(resp.AppendCommand(nil, args[3:]...))
 				default:
 					c.WriteError("ERR no")
 				}

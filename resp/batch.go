@@ -52,11 +52,11 @@ func (b *batch) cutTo(e extent) {
 	b.out, b.inserts = b.out[:e.out], b.inserts[:e.inserts]
 }
 
-// An insert is a shared value or a deferred reply that goes in before out[at].
+// An insert is a shared value or a slot that goes in before out[at].
 type insert struct {
-	at       int
-	shared   []byte
-	deferred *Deferred
+	at     int
+	shared []byte
+	slot   *Slot
 }
 
 var batches = sync.Pool{New: func() any { return &batch{args: make([][]byte, 0, 8)} }}
@@ -141,8 +141,8 @@ func (c *Conn) send(b *batch) error {
 		err := c.sendBytes(out[at:in.at])
 		switch {
 		case err != nil:
-		case in.deferred != nil:
-			err = in.deferred.place(c)
+		case in.slot != nil:
+			err = in.slot.place(c)
 		default:
 			err = t.WriteShared(in.shared)
 		}
@@ -160,9 +160,9 @@ func (c *Conn) sendBytes(p []byte) (err error) {
 	return err
 }
 
-// reserveSlot goes past MaxPending if it must, as the command has already run. The
+// forceSlot goes past MaxPending if it must, as the command has already run. The
 // connection is congested then, and runs no more.
-func (c *Conn) reserveSlot() (*eddy.Slot, error) {
+func (c *Conn) forceSlot() (*eddy.Slot, error) {
 	t := c.transport
 	slot, err := t.ReserveSlot()
 	if !errors.Is(err, eddy.ErrTooManyPending) {

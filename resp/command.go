@@ -96,9 +96,6 @@ func (p *Parser) Parse(in []byte, table [][]byte) (args [][]byte, n int, err err
 // comes from the peer: compare it with a limit before making room.
 func (p *Parser) Need() int { return p.need }
 
-// Reset forgets the stream, and keeps the settings.
-func (p *Parser) Reset() { p.started, p.progress = false, progress{} }
-
 // array reads a command that came in pieces twice in all: piece by piece to find its
 // end, and then whole for the arguments. So nothing but offsets is kept meanwhile.
 func (p *Parser) array(in []byte, args [][]byte) ([][]byte, int, error) {

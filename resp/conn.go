@@ -22,9 +22,9 @@ type Conn struct {
 	reason   error
 }
 
-// Transport returns the engine's connection, for its addresses, loop, Ref, timers and
+// Conn returns the engine's connection, for its addresses, loop, Ref, timers and
 // limits. Write, pause and close through c, which keeps them in order with its batch.
-func (c *Conn) Transport() *eddy.Conn { return c.transport }
+func (c *Conn) Conn() *eddy.Conn { return c.transport }
 
 // State returns the value given to SetState.
 func (c *Conn) State() any { return c.state }
@@ -38,11 +38,8 @@ func (c *Conn) Version() Version { return c.version }
 // SetVersion changes the version of the replies written from now on, as HELLO does.
 func (c *Conn) SetVersion(v Version) { c.version = v }
 
-// Limits returns the limits on the client's commands.
-func (c *Conn) Limits() Limits { return c.parser.Limits }
-
-// SetLimits replaces the limits, from the very next command. While they say
-// Unauthenticated, a client that is behind with its replies is not read from.
+// SetLimits replaces the limits on the client's commands, from the very next one. While
+// they say Unauthenticated, a client that is behind with its replies is not read from.
 func (c *Conn) SetLimits(limits Limits) {
 	c.parser.Limits = limits
 	// Many clients write a whole pipeline before they read.
@@ -58,7 +55,7 @@ func (c *Conn) Pause() {
 // Resume undoes Pause.
 func (c *Conn) Resume() { c.transport.Resume() }
 
-// Close runs no more commands, sends the replies that have been written or deferred,
+// Close runs no more commands, sends the replies that have been written or reserved,
 // and closes the connection, as QUIT does. Later writes are dropped.
 func (c *Conn) Close() { c.CloseWithError(nil) }
 

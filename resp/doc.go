@@ -5,6 +5,6 @@
 // does, [ReplyParser] reads replies, and the Append functions write both.
 //
 // [Server] is a thin handler over it. It runs pipelined commands in batches, keeps
-// slow replies in order ([Await], [Conn.Defer]), and can hold replies back until a
-// log has been synced ([Conn.Hold]).
+// slow replies in order ([Await], [Conn.ReserveSlot]), and can hold replies back until a
+// log has been synced ([Conn.PlaceBarrier]).
 package resp

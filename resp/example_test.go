@@ -48,21 +48,19 @@ func ExampleAwait() {
 	// Output: "$10\r\nvalue of a\r\n$10\r\nvalue of b\r\n"
 }
 
-func ExampleConn_Hold() {
-	var unsynced []resp.Hold
+func ExampleConn_PlaceBarrier() {
+	var unsynced []*resp.Barrier
 	server := resp.Server{
 		Handle:   func(c *resp.Conn, _ [][]byte) { c.WriteOK() }, // and append to a log
-		EndBatch: func(c *resp.Conn) { unsynced = append(unsynced, c.Hold()) },
+		EndBatch: func(c *resp.Conn) { unsynced = append(unsynced, c.PlaceBarrier()) },
 	}
 	engine := eddytest.NewServer(server.Handler(), eddy.Config{})
 	client := engine.Connect()
 	client.Send("SET a 1\r\nSET b 2\r\n")
 	fmt.Printf("before the sync: %q\n", client.Output())
 
-	for _, hold := range unsynced {
-		if err := hold.Release(); err != nil {
-			fmt.Println(err)
-		}
+	for _, barrier := range unsynced {
+		barrier.Release()
 	}
 	engine.Advance(0)
 	fmt.Printf("after the sync: %q\n", client.Output())

@@ -3,6 +3,7 @@ package resp
 import (
 	"bytes"
 	"iter"
+	"strconv"
 )
 
 // A Kind is the type of a reply. Its value is the byte that marks it on the wire.
@@ -90,12 +91,10 @@ func (it *item) read(in []byte, at, lineEnd int) (ok bool) {
 	*it = item{kind: Kind(in[at]), from: at + 1, to: lineEnd, end: lineEnd + 2}
 	switch it.kind {
 	case Int:
-		text := in[it.from:it.to]
-		if len(text) > 1 && text[0] == '+' && text[1] != '-' {
-			text = text[1:]
-		}
-		it.number, ok = ParseInt(text)
-		return ok
+		// Unlike ParseInt, the protocol allows a plus sign and leading zeros.
+		var err error
+		it.number, err = strconv.ParseInt(string(in[it.from:it.to]), 10, 64)
+		return err == nil
 	case Bulk, BulkError, Verbatim, Array, Set, Push, Map, attribute:
 		it.number, ok = ParseInt(in[it.from:it.to])
 	default:

@@ -69,6 +69,7 @@ var replyCases = map[string]string{
 	"+a\rb\r\n":                                     "expected CR LF",
 	"=3\r\ntxt\r\n":                                 "verbatim string has no format",
 	":9223372036854775808\r\n":                      "invalid value of type ':'",
+	":007\r\n:-0\r\n:+-1\r\n":                       ":7 :0 invalid value of type ':'",
 	"#x\r\n":                                        "invalid value of type '#'",
 	",one\r\n":                                      "invalid value of type ','",
 	"(1.5\r\n":                                      "invalid value of type '('",

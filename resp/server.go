@@ -9,13 +9,13 @@ const defaultMaxReply = 1 << 30
 type Server struct {
 	// Handle is called with each command, in order. args[0] is its name, in the
 	// client's letter case. The table and its bytes are lent until Handle returns.
-	// It gives one reply, with the Write methods of c, [Await] or [Conn.Defer]. If
+	// It gives one reply, with the Write methods of c, [Await] or [Conn.ReserveSlot]. If
 	// Handle is nil, every command gets an error.
 	Handle func(c *Conn, args [][]byte)
 
 	// EndBatch, unless nil, is called after each run of calls of Handle for one
 	// connection, and after the second function of [Await], before any reply of theirs
-	// is given to the engine. It is the place to release a lock or call [Conn.Hold].
+	// is given to the engine. It is the place to release a lock or call [Conn.PlaceBarrier].
 	// Nothing else runs on the loop during a batch, and EndBatch is called even if
 	// Handle panics. A batch ends at about 32 KiB of commands or replies.
 	EndBatch func(c *Conn)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"net"
 	"strconv"
 	"strings"
 	"testing"
@@ -20,13 +21,13 @@ import (
 // A fixture is a server of one loop with a command for each feature.
 type fixture struct {
 	resp.Server
-	value   []byte // what GET gives
-	ran     int
-	batches int
-	holding bool
-	holds   []resp.Hold
-	conn    *resp.Conn // the last to open
-	reason  error      // of the last to close
+	value    []byte // what GET gives
+	ran      int
+	batches  int
+	holding  bool
+	barriers []*resp.Barrier
+	conn     *resp.Conn // the last to open
+	reason   error      // of the last to close
 }
 
 func newFixture() *fixture {
@@ -37,7 +38,7 @@ func newFixture() *fixture {
 		Closed: func(_ *resp.Conn, err error) { f.reason = err },
 		EndBatch: func(c *resp.Conn) {
 			if f.batches++; f.holding {
-				f.holds = append(f.holds, c.Hold())
+				f.barriers = append(f.barriers, c.PlaceBarrier())
 			}
 		},
 	}
@@ -70,13 +71,13 @@ func (f *fixture) handle(c *resp.Conn, args [][]byte) {
 			c.WriteSimple(word)
 		})
 	case "DEFER": // for so many milliseconds
-		deferred := c.Defer()
+		slot := c.ReserveSlot()
 		ms, _ := resp.ParseInt(last)
-		fill := func(*eddy.Conn) { deferred.Fill(resp.AppendInt(nil, ms)) }
+		fill := func(*eddy.Conn) { _ = slot.Fill(resp.AppendInt(nil, ms)) }
 		if ms == 0 {
 			fill(nil)
 		} else {
-			c.Transport().After(time.Duration(ms)*time.Millisecond, fill)
+			c.Conn().After(time.Duration(ms)*time.Millisecond, fill)
 		}
 	case "AUTH":
 		c.SetLimits(resp.Limits{})
@@ -223,7 +224,7 @@ func TestPauseTakesEffectAtTheNextCommand(t *testing.T) {
 
 func onLoop(t *testing.T, s *eddytest.Server, f *fixture, do func(*resp.Conn)) {
 	t.Helper()
-	enginetest.Must(t, f.conn.Transport().Ref().Do(func(*eddy.Conn) { do(f.conn) }))
+	enginetest.Must(t, f.conn.Conn().Ref().Do(func(*eddy.Conn) { do(f.conn) }))
 	s.Advance(0)
 }
 
@@ -231,8 +232,8 @@ func TestMessagesFromOutsideABatchAreSentAndBounded(t *testing.T) {
 	f := newFixture()
 	s, p := f.start(eddy.Limits{MaxOutput: 128 << 10})
 	onLoop(t, s, f, func(c *resp.Conn) {
-		c.Write([]byte("+a\r\n"))
-		c.WriteString("+b\r\n")
+		c.WriteRaw([]byte("+a\r\n"))
+		c.WriteSimple("b")
 		c.WriteBulkShared(f.value)
 	})
 	expect(t, p, "+a\r\n+b\r\n"+f.bulk())
@@ -252,7 +253,7 @@ func TestOneReplyMayPassTheOutputLimit(t *testing.T) {
 	_, p := f.start(eddy.Limits{MaxOutput: 128 << 10})
 	p.Send("GET\r\nMGET" + strings.Repeat(" k", 100) + "\r\nN\r\n")
 	expect(t, p, f.bulk()+"*100\r\n"+strings.Repeat(f.bulk(), 100)+":1\r\n")
-	if limit := f.conn.Transport().Limits().MaxOutput; limit != 128<<10 {
+	if limit := f.conn.Conn().Limits().MaxOutput; limit != 128<<10 {
 		t.Errorf("the limit is now %d", limit)
 	}
 }
@@ -284,13 +285,27 @@ func TestASlowReaderGetsItsLastRepliesAfterQuit(t *testing.T) {
 	expectLast(t, p, f.bulk())
 }
 
+func TestASlowReaderGetsItsRepliesAfterAHalfClose(t *testing.T) {
+	for _, gets := range []int{1, 3} {
+		f := newFixture()
+		f.value = enginetest.Bytes(1, 1<<20)
+		s, p := f.start(eddy.Limits{CloseTimeout: time.Second})
+		p.Stall()
+		p.Send(strings.Repeat("GET\r\n", gets))
+		p.CloseWrite()
+		s.Advance(10 * time.Second)
+		p.Resume()
+		expectLast(t, p, strings.Repeat(f.bulk(), gets))
+	}
+}
+
 func TestAStrangerWhoDoesNotReadIsNotReadFrom(t *testing.T) {
 	f := newFixture()
 	f.Limits.Unauthenticated = true
 	_, p := f.start(eddy.Limits{})
 	p.Stall()
 	p.Send(strings.Repeat("GET\r\n", 200_000))
-	if kept := len(f.conn.Transport().Unconsumed()); kept > 200<<10 {
+	if kept := len(f.conn.Conn().Unconsumed()); kept > 200<<10 {
 		t.Errorf("%d bytes of input are kept", kept)
 	}
 }
@@ -305,7 +320,7 @@ func TestRefusedWorkIsStillAnswered(t *testing.T) {
 	expect(t, p, "-ERR "+eddy.ErrWorkQueueFull.Error()+"\r\n:1\r\n")
 }
 
-func TestDeferredRepliesAreBounded(t *testing.T) {
+func TestSlotsAreBounded(t *testing.T) {
 	f := newFixture()
 	s, p := f.start(eddy.Limits{MaxPending: 4})
 	p.Send(strings.Repeat("DEFER 7\r\n", 50))
@@ -316,6 +331,48 @@ func TestDeferredRepliesAreBounded(t *testing.T) {
 	expect(t, p, strings.Repeat(":7\r\n", 50))
 }
 
+func TestFillFailsTheSecondTimeAndOnceTheClientHasGone(t *testing.T) {
+	f := newFixture()
+	s, p := f.start(eddy.Limits{})
+	onLoop(t, s, f, func(c *resp.Conn) {
+		first, second := c.ReserveSlot(), c.ReserveSlot()
+		if first.Fill([]byte("+a\r\n")) != nil || first.Fill([]byte("+b\r\n")) == nil || second.Fill(nil) != nil {
+			t.Error("a slot must take exactly one reply")
+		}
+	})
+	expect(t, p, "+a\r\n")
+	var before *resp.Slot
+	onLoop(t, s, f, func(c *resp.Conn) {
+		before = c.ReserveSlot()
+		c.Conn().Abort()
+	})
+	enginetest.Must(t, f.conn.Conn().Loop().Do(func(*eddy.Loop) {
+		for _, slot := range []*resp.Slot{before, f.conn.ReserveSlot()} {
+			if err := slot.Fill(nil); !errors.Is(err, net.ErrClosed) {
+				t.Errorf("after the close, Fill gave %v", err)
+			}
+		}
+	}))
+	s.Advance(0)
+}
+
+func TestAReleaseIsNotLostToAFullInbox(t *testing.T) {
+	f := newFixture()
+	f.holding = true
+	s, p := f.start(eddy.Limits{})
+	p.Send("N\r\n")
+	var err error
+	for err == nil {
+		err = f.conn.Conn().Loop().Do(func(*eddy.Loop) {})
+	}
+	f.barriers[0].Release()
+	f.barriers[0].Abort() // too late
+	enginetest.Eventually(t, "the reply", func() bool {
+		s.Advance(0)
+		return p.Output() == ":1\r\n"
+	})
+}
+
 func TestHeldRepliesLeaveOnlyWhenReleasedAndInOrder(t *testing.T) {
 	f := newFixture()
 	f.holding = true
@@ -324,27 +381,27 @@ func TestHeldRepliesLeaveOnlyWhenReleasedAndInOrder(t *testing.T) {
 	p.Send("AWAIT a\r\n")
 	p.Send("QUIT\r\n")
 	s.Advance(time.Second)
-	if f.ran != 5 || len(f.holds) != 4 {
-		t.Fatalf("%d commands ran, with %d holds", f.ran, len(f.holds))
+	if f.ran != 5 || len(f.barriers) != 4 {
+		t.Fatalf("%d commands ran, with %d barriers", f.ran, len(f.barriers))
 	}
 	for _, step := range []struct {
 		hold int
 		want string
 	}{{1, ""}, {0, ":1\r\n" + f.bulk() + ":0\r\n"}, {0, ""}, {2, "+a\r\n"}, {3, "+OK\r\n"}} {
-		enginetest.Must(t, f.holds[step.hold].Release())
+		f.barriers[step.hold].Release()
 		s.Advance(0)
 		expect(t, p, step.want)
 	}
 	expectLast(t, p, "")
 }
 
-func TestAnAbortedHoldAcknowledgesNothing(t *testing.T) {
+func TestAnAbortedBarrierAcknowledgesNothing(t *testing.T) {
 	f := newFixture()
 	f.holding = true
 	s, p := f.start(eddy.Limits{})
 	p.Send("SET a b\r\n")
 	p.CloseWrite()
-	enginetest.Must(t, f.holds[0].Abort())
+	f.barriers[0].Abort()
 	s.Advance(time.Second)
 	if expect(t, p, ""); p.EOF() || !errors.Is(f.reason, eddy.ErrAborted) {
 		t.Errorf("clean end: %t; closed with %v", p.EOF(), f.reason)
@@ -360,8 +417,8 @@ func TestHeldRepliesAreBounded(t *testing.T) {
 		if f.ran > 12 {
 			t.Errorf("%d of %q ran", f.ran, c.command)
 		}
-		for i := 0; i < len(f.holds); i++ {
-			enginetest.Must(t, f.holds[i].Release())
+		for i := 0; i < len(f.barriers); i++ {
+			f.barriers[i].Release()
 			s.Advance(0)
 		}
 		expect(t, p, strings.Repeat(c.reply, 200))

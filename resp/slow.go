@@ -4,11 +4,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"net"
 
 	"github.com/eddy/eddy"
 )
 
-var errDeferredTwice = errors.New("resp: the deferred reply has already been given")
+var errFilled = errors.New("resp: the slot has been filled already")
 
 // Await runs slow work on another goroutine, and then calls then on the loop to write
 // the reply. The client's later commands wait meanwhile, so they see its effects. It is
@@ -32,82 +33,47 @@ func Await[T any](c *Conn, work func(context.Context) (T, error), then func(c *C
 	}
 }
 
-// A Deferred is the place of a reply that is not ready. It is for its connection's
-// loop only.
-type Deferred struct {
-	slot   *eddy.Slot // nil until the batch ends, or if the connection has closed
+// A Slot is the place of a reply that is not ready. It is for its connection's loop
+// only.
+type Slot struct {
+	conn   *Conn
+	placed *eddy.Slot // nil until the batch ends, or if the connection has closed
 	early  []byte
 	filled bool
 }
 
-// Defer keeps the place of the current command's reply, and lets later commands run, as
-// a proxy does. Their replies, and a close, wait until it is filled, so it must be.
-// After [eddy.Limits].MaxPending of them, the client's commands wait too.
-func (c *Conn) Defer() *Deferred {
-	d, b := new(Deferred), c.writing()
-	b.inserts = append(b.inserts, insert{at: len(b.out), deferred: d})
+// ReserveSlot keeps the place of the current command's reply, and lets later commands
+// run, as a proxy does. Their replies, and a close, wait until it is filled, so it must
+// be. It is never refused: after [eddy.Limits].MaxPending slots, the client's commands
+// wait.
+func (c *Conn) ReserveSlot() *Slot {
+	s, b := &Slot{conn: c}, c.writing()
+	b.inserts = append(b.inserts, insert{at: len(b.out), slot: s})
 	b.room = 0 // the engine counts the slots, and so must have this one
 	c.wrote(b, b.out)
-	return d
+	return s
 }
 
-// Fill gives a copy of the encoded reply. If the client has gone, the reply is dropped.
-// Fill panics if it is called twice.
-func (d *Deferred) Fill(encoded []byte) {
-	if d.filled {
-		panic(errDeferredTwice)
+// Fill puts a copy of the encoded reply into the slot. It fails if the slot has been
+// filled already, or with [net.ErrClosed] if the connection is gone.
+func (s *Slot) Fill(encoded []byte) error {
+	if s.filled {
+		return errFilled
 	}
-	d.filled = true
-	if d.slot != nil {
-		_ = d.slot.Fill(encoded) // Closed has the reason
-	} else {
-		d.early = bytes.Clone(encoded)
+	s.filled = true
+	switch {
+	case s.placed != nil:
+		return s.placed.Fill(encoded)
+	case s.conn.batch == nil: // its batch has ended without placing it
+		return net.ErrClosed
 	}
+	s.early = bytes.Clone(encoded)
+	return nil
 }
 
-func (d *Deferred) place(c *Conn) (err error) {
-	if d.slot, err = c.reserveSlot(); err == nil && d.filled {
-		err, d.early = d.slot.Fill(d.early), nil
+func (s *Slot) place(c *Conn) (err error) {
+	if s.placed, err = c.forceSlot(); err == nil && s.filled {
+		err, s.early = s.placed.Fill(s.early), nil
 	}
 	return err
-}
-
-// A Hold keeps replies from being sent. Its methods are safe from any goroutine and do
-// not wait. One of them must be called; later calls, and those of the zero Hold, do
-// nothing. Their errors are those of [eddy.Loop.Do], and mean that nothing was done.
-type Hold struct {
-	transport *eddy.Conn
-	slot      *eddy.Slot
-}
-
-// Hold keeps back all replies of the current batch, also those already written, and
-// whatever follows them, until the hold is released: for instance when a log has been
-// synced. Later commands still run, until [eddy.Limits].HighWater bytes or MaxPending
-// holds are waiting. A close waits too. Call it once a batch, from [Server].EndBatch.
-func (c *Conn) Hold() Hold {
-	c.endBatchSoon()
-	slot, err := c.reserveSlot()
-	if err != nil {
-		return Hold{} // closed, so no reply of this batch will be sent
-	}
-	return Hold{c.transport, slot}
-}
-
-// Release lets the replies go, up to the connection's next hold, once its earlier
-// holds have been released too.
-func (h Hold) Release() error { return h.settle(false) }
-
-// Abort resets the connection, so that the replies are never sent.
-func (h Hold) Abort() error { return h.settle(true) }
-
-func (h Hold) settle(abort bool) error {
-	if h.slot == nil {
-		return nil
-	}
-	// Not through the Ref, which refuses as soon as a close starts to wait for this.
-	return h.transport.Loop().Do(func(*eddy.Loop) {
-		if h.slot.Fill(nil) == nil && abort {
-			h.transport.Abort()
-		}
-	})
 }

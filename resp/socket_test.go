@@ -128,22 +128,22 @@ func TestAnIdleConnectionKeepsNoArgumentTable(t *testing.T) {
 
 func TestAnotherGoroutineReleasesRepliesWhileTheLoopServesOthers(t *testing.T) {
 	enginetest.Each(t, func(t *testing.T, backend eddy.Backend) {
-		holds := make(chan resp.Hold, 1)
+		barriers := make(chan *resp.Barrier, 1)
 		large := enginetest.Bytes(1, 100_000) // the engine would send this at once
 		server := resp.Server{Handle: func(c *resp.Conn, args [][]byte) {
 			if c.WriteBulk(large); string(args[0]) == "HOLD" {
-				holds <- c.Hold()
+				barriers <- c.PlaceBarrier()
 			}
 		}}
 		_, addr := enginetest.Serve(t, eddy.Config{Backend: backend, Loops: 1}, server.Handler())
 		held, other, reply := enginetest.Dial(t, addr), enginetest.Dial(t, addr), string(resp.AppendBulk(nil, large))
 		held.Send("HOLD\r\nGET\r\n")
 		held.CloseWrite()
-		hold := enginetest.Receive(t, holds)
+		hold := enginetest.Receive(t, barriers)
 		other.Send("GET\r\n")
 		other.Expect(reply)
 		held.ExpectSilence(20 * time.Millisecond)
-		enginetest.Must(t, hold.Release())
+		hold.Release()
 		held.Expect(reply + reply)
 		held.ExpectEOF()
 	})

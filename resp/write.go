@@ -36,18 +36,12 @@ func (c *Conn) checkWritten(b *batch) {
 	}
 }
 
-// Write adds a copy of replies that are already encoded.
+// WriteRaw adds a copy of replies that are already encoded.
 //
 // Like all the Write methods it cannot fail: a connection that cannot take a reply is
 // closed. Outside a batch, as for a message to a subscriber, each call goes straight
 // to the engine, and one that passes [eddy.Limits].MaxOutput resets the connection.
-func (c *Conn) Write(encoded []byte) {
-	b := c.writing()
-	c.wrote(b, append(b.out, encoded...))
-}
-
-// WriteString is Write for a string.
-func (c *Conn) WriteString(encoded string) {
+func (c *Conn) WriteRaw(encoded []byte) {
 	b := c.writing()
 	c.wrote(b, append(b.out, encoded...))
 }

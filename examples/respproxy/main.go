@@ -65,7 +65,7 @@ func serve(addr, to string, loops int) error {
 func proxy(to string) eddy.Handler {
 	server := resp.Server{
 		Open: func(c *resp.Conn) {
-			loop := c.Transport().Loop()
+			loop := c.Conn().Loop()
 			if loop.State() == nil {
 				loop.SetState(&upstream{loop: loop, addr: to})
 			}
@@ -80,7 +80,7 @@ func proxy(to string) eddy.Handler {
 	return server.Handler()
 }
 
-func upstreamOf(c *resp.Conn) *upstream { return c.Transport().Loop().State().(*upstream) }
+func upstreamOf(c *resp.Conn) *upstream { return c.Conn().Loop().State().(*upstream) }
 
 func handle(c *resp.Conn, args [][]byte) {
 	name := strings.ToUpper(string(args[0][:min(len(args[0]), 128)]))

@@ -23,7 +23,7 @@ type upstream struct {
 	silence *eddy.Timer
 	parser  resp.ReplyParser
 	unsent  []byte           // commands that wait for the dial
-	waiting []*resp.Deferred // in the order in which the server will answer
+	waiting []*resp.Slot // in the order in which the server will answer
 	paused  []*resp.Conn
 }
 
@@ -31,7 +31,7 @@ func (u *upstream) forward(c *resp.Conn, args [][]byte) {
 	if u.conn == nil {
 		first := len(u.unsent) == 0
 		u.unsent = resp.AppendCommand(u.unsent, args...)
-		u.waiting = append(u.waiting, c.Defer())
+		u.waiting = append(u.waiting, c.ReserveSlot())
 		u.pause(c)
 		if first {
 			u.dial()
@@ -42,7 +42,7 @@ func (u *upstream) forward(c *resp.Conn, args [][]byte) {
 		c.WriteError("ERR command was not sent upstream: " + err.Error())
 		return
 	}
-	if u.waiting = append(u.waiting, c.Defer()); len(u.waiting) == 1 {
+	if u.waiting = append(u.waiting, c.ReserveSlot()); len(u.waiting) == 1 {
 		u.silence.Reset(patience)
 	}
 	if u.conn.Congested() {
@@ -105,7 +105,7 @@ func (u *upstream) data(conn *eddy.Conn, in []byte) int {
 	case len(u.waiting) == 0:
 		conn.Abort() // out of step: the next reply would reach the wrong client
 	default:
-		u.waiting[0].Fill(reply.Raw)
+		_ = u.waiting[0].Fill(reply.Raw) // its client may have gone
 		u.waiting[0], u.waiting = nil, u.waiting[1:]
 	}
 	return n
@@ -117,8 +117,8 @@ func (u *upstream) fail(text string, cause error) {
 		log.Printf("%d commands failed: %s: %v", len(u.waiting), text, cause)
 	}
 	reply := resp.AppendError(nil, text)
-	for _, deferred := range u.waiting {
-		deferred.Fill(reply)
+	for _, slot := range u.waiting {
+		_ = slot.Fill(reply)
 	}
 	u.conn, u.unsent, u.waiting = nil, nil, nil
 	u.parser.Reset()

@@ -43,7 +43,7 @@ func enter(c *resp.Conn) *executor {
 }
 
 func (s *Store) open(c *resp.Conn) {
-	loop := c.Transport().Loop()
+	loop := c.Conn().Loop()
 	x, ok := loop.State().(*executor)
 	if !ok || x.store != s {
 		x = s.newExecutor()
@@ -62,7 +62,7 @@ func (cl *client) setAuthenticated(c *resp.Conn, authenticated bool) {
 	if authenticated {
 		limits.MaxInput = maxTransfer
 	}
-	_ = c.Transport().SetLimits(limits) // contradicts nothing
+	_ = c.Conn().SetLimits(limits) // contradicts nothing
 	c.SetLimits(resp.Limits{MaxBulk: maxValue, Unauthenticated: !authenticated})
 }
 
@@ -76,6 +76,6 @@ func (s *Store) closed(c *resp.Conn, err error) {
 	}
 	if minute := s.config.Now().Unix() / 60; s.warnedOfHTTP.Swap(minute) != minute {
 		s.config.Logger.Warn("dropped an HTTP request; a web page or a forged request may be trying to run commands",
-			"peer", c.Transport().RemoteAddr())
+			"peer", c.Conn().RemoteAddr())
 	}
 }

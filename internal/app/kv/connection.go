@@ -20,8 +20,7 @@ const (
 func (x *executor) ping(args [][]byte) error {
 	switch len(args) {
 	case 1:
-		x.reply.conn.WriteString("+PONG\r\n")
-		return nil
+		return x.reply.status("PONG")
 	case 2:
 		return x.echo(args)
 	}
@@ -97,7 +96,7 @@ func (x *executor) hello(args [][]byte) error {
 	x.reply.texts("server", "redis", "version", redisVersion, "proto")
 	c.WriteInt(int64(version))
 	x.reply.texts("id")
-	c.WriteInt(int64(c.Transport().ID()))
+	c.WriteInt(int64(c.Conn().ID()))
 	x.reply.texts("mode", "standalone", "role", "master", "modules")
 	c.WriteArray(0)
 	return nil
@@ -149,12 +148,12 @@ func (x *executor) clientGetName([][]byte) error {
 }
 
 func (x *executor) clientID([][]byte) error {
-	return x.reply.integer(int64(x.reply.conn.Transport().ID()))
+	return x.reply.integer(int64(x.reply.conn.Conn().ID()))
 }
 
 // clientInfo has the fields that libraries insist on, with 0 where Eddy has no such thing.
 func (x *executor) clientInfo([][]byte) error {
-	cl, t := x.client, x.reply.conn.Transport()
+	cl, t := x.client, x.reply.conn.Conn()
 	state, queued := "N", -1
 	if cl.inMulti {
 		state, queued = "x", len(cl.queue)
@@ -187,7 +186,7 @@ func (x *executor) shutdown(args [][]byte) error {
 	case config.Shutdown == nil:
 		return replyError("ERR Errors trying to SHUTDOWN. This server cannot be stopped by a client.")
 	}
-	config.Logger.Info("a client asked for shutdown", "peer", x.reply.conn.Transport().RemoteAddr())
+	config.Logger.Info("a client asked for shutdown", "peer", x.reply.conn.Conn().RemoteAddr())
 	config.Shutdown()
 	x.reply.conn.Close()
 	return nil

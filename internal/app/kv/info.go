@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/eddy/eddy/internal/app/cli"
 	"github.com/eddy/eddy/internal/app/kv/aof"
 )
 
@@ -71,7 +71,10 @@ func (x *executor) info(args [][]byte) error {
 func (x *executor) infoSections() []infoSection {
 	s, c := x.store, x.takeCensus()
 	uptime := (x.now - s.started.UnixMilli()) / 1000
-	version, _, _ := strings.Cut(cli.Version(), " ")
+	version := "(devel)"
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		version = build.Main.Version
+	}
 	var databases []infoField
 	if c.keys > 0 {
 		databases = []infoField{{"db0", fmt.Sprintf("keys=%d,expires=%d,avg_ttl=0", c.keys, c.deadlines)}}

@@ -125,13 +125,12 @@ func (x *executor) holdReplies() {
 	if x.log.Reached() >= end {
 		return
 	}
-	hold := x.reply.conn.Hold()
+	barrier := x.reply.conn.PlaceBarrier()
 	x.log.Await(end, func(err error) {
-		// A loop that refuses has stopped, or will time the connection out.
 		if err != nil {
-			_ = hold.Abort()
+			barrier.Abort()
 		} else {
-			_ = hold.Release()
+			barrier.Release()
 		}
 	})
 }

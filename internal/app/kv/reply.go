@@ -92,7 +92,7 @@ func (r *replier) verbatim(text string) error {
 func (r *replier) encodedArray(n int, elements []byte) error {
 	r.room -= int64(len(elements))
 	r.conn.WriteArray(n)
-	r.conn.Write(elements)
+	r.conn.WriteRaw(elements)
 	return nil
 }
 
