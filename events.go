@@ -11,13 +11,21 @@ import (
 // type of its own to keep these methods out of the public API.
 type loopEvents Loop
 
-func (l *loopEvents) Accepted(t driver.Token, s sock.Socket) { l.listeners[t].accepted(s) }
+func (l *loopEvents) Accepted(t driver.Token, s sock.Socket) {
+	l.beginTurn()
+	l.listeners[t].accepted(s)
+}
 
 func (l *loopEvents) AcceptFailed(t driver.Token, err error) { l.listeners[t].acceptFailed(err) }
 
 func (l *loopEvents) Connected(t driver.Token, local netip.AddrPort, err error) {
+	l.beginTurn()
 	l.attempts[t].connected(local, err)
 }
+
+// beginTurn is for events that can reach a callback before anything has asked for the
+// time. The watchdog would take the loop for asleep.
+func (l *loopEvents) beginTurn() { (*Loop)(l).now() }
 
 func (l *loopEvents) Received(t driver.Token, p []byte) { l.conns.get(t).received(p) }
 

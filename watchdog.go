@@ -19,6 +19,8 @@ const (
 	minLookGap = time.Millisecond
 
 	loopLabel = "eddy_loop"
+	// profileDepth is about where the profile cuts off the outer frames of a stack.
+	profileDepth = 120
 )
 
 // A watchdog logs the callback that holds up a loop. Its timer runs only while the
@@ -141,8 +143,9 @@ func labelledStack(label string) string {
 	var stack strings.Builder
 	for record := range strings.SplitSeq(profile.String(), "\n\n") {
 		// Goroutines that a callback starts inherit the label, and pprof.Do replaces it.
-		otherLoop := strings.Contains(record, loopLabel) && !strings.Contains(record, `"`+label+`"`)
-		if otherLoop || !strings.Contains(record, "eddy.(*Loop).run+") {
+		ours := strings.Contains(record, `"`+label+`"`)
+		isLoop := strings.Contains(record, "eddy.(*Loop).run+") || ours && strings.Count(record, "\n") >= profileDepth
+		if !isLoop || !ours && strings.Contains(record, loopLabel) {
 			continue
 		}
 		for line := range strings.Lines(record) {

@@ -3,6 +3,8 @@ package eddy_test
 import (
 	"context"
 	"fmt"
+	"net"
+	"net/netip"
 	"runtime"
 	"strings"
 	"testing"
@@ -71,4 +73,47 @@ func TestNoWarningWhenItIsOffOrTheLoopIsOnlyIdle(t *testing.T) {
 	client, _ := idle.connect()
 	client.ExpectSilence(8 * shortTimeout)
 	expectEqual(t, "the log", log.String(), "")
+}
+
+func TestStuckCallbackIsLoggedWhenItsEventBeginsTheTurn(t *testing.T) {
+	for name, provoke := range map[string]func(f *fixture, block func()){
+		"dial": func(f *fixture, block func()) {
+			l, addr := f.Loops()[0], listenPlainly(f.t).Addr().String()
+			et.OnLoop(f.t, l, func() {
+				expectIs(f.t, "Dial", l.Dial(f.t.Context(), addr, f.handler, nil, func(*eddy.Conn, error) { block() }), nil)
+			})
+		},
+		"untrusted proxy": func(f *fixture, block func()) {
+			_, _ = et.TryDial(f.t, et.Listen(f.t, f.Engine, f.handler, &eddy.ListenOptions{ // the reset may come first
+				ProxyFrom:       []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")},
+				HandshakeFailed: func(net.Addr, error) { block() },
+			}))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var log et.Log
+			place := make(chan string, 1)
+			f := newFixture(t, eddy.Config{StuckAfter: shortTimeout, Logger: log.Logger()}, eddy.Handler{})
+			provoke(f, func() { blockHere(t.Context(), place) })
+			line := et.Receive(t, place)
+			et.Eventually(t, "the warning", func() bool { return strings.Contains(log.String(), line) })
+		})
+	}
+}
+
+func TestStuckCallbackIsLoggedHoweverDeepItsStack(t *testing.T) {
+	var log et.Log
+	f := newFixture(t, eddy.Config{StuckAfter: shortTimeout, Logger: log.Logger()}, eddy.Handler{})
+	place := make(chan string, 1)
+	var descend func(depth int)
+	descend = func(depth int) {
+		if depth == 0 {
+			blockHere(t.Context(), place)
+		} else {
+			descend(depth - 1)
+		}
+	}
+	et.Must(t, f.Loops()[0].Do(func(*eddy.Loop) { descend(500) }))
+	line := et.Receive(t, place)
+	et.Eventually(t, "the warning", func() bool { return strings.Contains(log.String(), line) })
 }
