@@ -158,3 +158,16 @@ func TestLimitPerSourceHoldsUnderContention(t *testing.T) {
 	}
 	loops.Wait()
 }
+
+func TestRefusedNewcomerDisplacesNobody(t *testing.T) {
+	enginetest.Each(t, func(t *testing.T, backend eddy.Backend) {
+		r := newSetupRig(t, eddy.Config{Backend: backend, MaxConns: 1},
+			eddy.ListenOptions{TLS: tlsAuthority.Server(), Admit: eddy.LimitPerSource(1)}, eddy.Handler{})
+		slow := r.dial()
+		r.awaitConns(1)
+		if c, err := enginetest.TryDial(t, r.addr); err == nil { // the reset may come first
+			c.ExpectReset()
+		}
+		r.secure(slow).Ping("still in")
+	})
+}

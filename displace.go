@@ -56,15 +56,20 @@ func (ln *Listener) displace(s sock.Socket, local *net.Addr) {
 func (ln *Listener) takePlace(l *Loop, s sock.Socket, local *net.Addr) {
 	defer l.engine.release()
 	l.unopened.spare.Add(1)
-	if !l.admit() {
-		oldest := l.unopened.conns.Front()
-		if oldest == nil {
-			ln.refuse(l, s)
-			return
-		}
-		oldest.Value.(*Conn).abort(errDisplaced)
-		l.engine.conns.Add(1) // one too many until that one has gone
-		l.hold()
+	if l.admit() {
+		ln.newConn(l, s, local).attach(s)
+		return
 	}
-	ln.newConn(l, s, local).attach(s)
+	oldest := l.unopened.conns.Front()
+	if oldest == nil {
+		ln.refuse(l, s)
+		return
+	}
+	l.engine.conns.Add(1) // one too many until either has gone
+	l.hold()
+	c := ln.newConn(l, s, local)
+	c.attach(s) // which asks Admit, unless a PROXY header has to come first
+	if !c.has(ended) {
+		oldest.Value.(*Conn).abort(errDisplaced)
+	}
 }
