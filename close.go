@@ -1,8 +1,10 @@
 package eddy
 
 import (
+	"errors"
 	"fmt"
 	"net"
+	"os"
 	"time"
 
 	"github.com/eddy/eddy/internal/driver"
@@ -63,15 +65,19 @@ func (c *Conn) CloseWrite() error {
 // a Close. Closed gets [ErrAborted].
 func (c *Conn) Abort() { c.abort(ErrAborted) }
 
-// beginClose is Close under no timeout but StallTimeout, which suits a peer that
-// has finished sending and is reading its replies.
+// beginClose is Close with no limit on the time in all, which suits a peer that has
+// finished sending and is reading its replies.
 func (c *Conn) beginClose(reason error) {
 	if c.has(closing) {
 		return
 	}
 	c.addReason(reason)
-	if reason != nil && c.has(resetOnError|relaying) {
+	if reason != nil && (c.has(resetOnError|relaying) || c.cutsSender(reason)) {
 		c.flags |= endInReset
+	}
+	if c.has(segmented) {
+		c.wroteAt = c.loop.now()
+		c.checkSlot(c.wroteAt)
 	}
 	c.flags |= closing
 	c.refuseOutput(gateNoSends | gateNoRequests)
@@ -79,6 +85,12 @@ func (c *Conn) beginClose(reason error) {
 		c.schedule()
 	}
 	c.updateReceiving()
+}
+
+// cutsSender reports whether reason is a timeout that comes while a Ref.SendWait has
+// more to send.
+func (c *Conn) cutsSender(reason error) bool {
+	return c.gate.has(gateWaiters) && errors.Is(reason, os.ErrDeadlineExceeded)
 }
 
 func (c *Conn) startCloseTimeout() {

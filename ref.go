@@ -76,7 +76,8 @@ func (r Ref) Send(p []byte) error {
 
 // SendWait is Send for a producer that should keep pace with the peer: while the
 // connection is congested or has no room for p, it waits until that passes, the
-// connection closes or ctx ends. A callback must not call it.
+// connection closes or ctx ends. If a timeout closes the connection meanwhile, the
+// peer gets a reset, as under [Conn.SetResetOnError]. A callback must not call it.
 func (r Ref) SendWait(ctx context.Context, p []byte) error {
 	for r.conn != nil {
 		if err := ctx.Err(); err != nil {

@@ -3,6 +3,7 @@ package eddy
 import (
 	"errors"
 	"net"
+	"time"
 
 	"github.com/eddy/eddy/internal/buffer"
 )
@@ -19,9 +20,10 @@ type Slot struct {
 }
 
 // ReserveSlot keeps the next place in the output. Whatever is written later, and
-// a Close, wait until the slot is filled, so every slot must be. Bytes that wait
-// count as queued, and [Limits].MaxPending slots congest the connection, which
-// holds back further requests. The error is [net.ErrClosed] or [ErrTooManyPending].
+// a Close, wait until the slot is filled, so every slot must be: a close that waits
+// [Limits].CloseTimeout for one ends in a reset. Bytes that wait count as queued,
+// and [Limits].MaxPending slots congest the connection, which holds back further
+// requests. The error is [net.ErrClosed] or [ErrTooManyPending].
 func (c *Conn) ReserveSlot() (*Slot, error) {
 	if err := c.mayAddSegment(); err != nil {
 		return nil, err
@@ -48,6 +50,21 @@ func (s *Slot) Fill(p []byte) error {
 	c.gate.add(len(p))
 	c.queuedMore(len(p))
 	return nil
+}
+
+// checkSlot gives each slot of a closing connection CloseTimeout to be filled, from
+// when the output ahead of it has left. Slow work has a timeout of its own.
+func (c *Conn) checkSlot(now time.Duration) {
+	timeout := c.limits.Load().CloseTimeout
+	if timeout <= 0 {
+		return
+	}
+	slot, ok := c.rare.segments.first.source.(*slotSource)
+	if !ok || slot.filled || c.hasTasks() || c.has(sending) || c.out.Len() > 0 {
+		c.checkBy(later(now, timeout))
+	} else if c.isDue(later(c.wroteAt, timeout), now) {
+		c.abort(ErrCloseTimeout)
+	}
 }
 
 // slotSource keeps the methods of a source out of the public API.

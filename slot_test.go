@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy"
+	"github.com/eddy/eddy/eddytest"
 	et "github.com/eddy/eddy/internal/enginetest"
 	"github.com/eddy/eddy/internal/testcert"
 )
@@ -214,4 +215,45 @@ func TestResetsAmongSlotsAndWorkLeaveNothingBehind(t *testing.T) {
 			return s.Conns == 0 && s.QueuedBytes == 0 && s.BufferBytes == 0
 		})
 	})
+}
+
+func TestUnfilledSlotAfterAHalfCloseTimesOut(t *testing.T) {
+	var slots []*eddy.Slot
+	server := eddytest.NewServer(eddy.Handler{Data: func(c *eddy.Conn, _ []byte) int {
+		slot, err := c.ReserveSlot()
+		et.Must(t, err)
+		if slots = append(slots, slot); len(slots) == 1 {
+			c.After(80*time.Second, func(*eddy.Conn) { et.Must(t, slot.Fill([]byte("first"))) })
+		}
+		return 1
+	}}, eddy.Config{})
+	peer := server.Connect()
+	peer.Send("12")
+	server.Advance(time.Minute)
+	peer.CloseWrite()
+	server.Advance(49 * time.Second)
+	expectEqual(t, "the output", peer.Output(), "first")
+	expectIs(t, "the reason within CloseTimeout of the last reply", errorOf(peer.Closed()), nil)
+	server.Advance(time.Minute)
+	expectIs(t, "the reason", errorOf(peer.Closed()), eddy.ErrCloseTimeout)
+	expectEqual(t, "a clean end", peer.EOF(), false)
+}
+
+func TestSlotAfterAHalfCloseWaitsForWorkAndForASlowReader(t *testing.T) {
+	server := eddytest.NewServer(eddy.Handler{Data: func(c *eddy.Conn, _ []byte) int {
+		slot, err := c.ReserveSlot()
+		et.Must(t, err)
+		et.Must(t, eddy.Go(c, func(context.Context) ([]byte, error) { return bulk()[:mib], nil },
+			func(_ *eddy.Conn, reply []byte, err error) { et.Must(t, cmp.Or(err, slot.Fill(reply))) }))
+		return 1
+	}}, eddy.Config{Limits: eddy.Limits{WorkTimeout: -1, StallTimeout: -1}})
+	server.SetWorkTime(time.Hour)
+	peer := server.Connect()
+	peer.Stall()
+	peer.Send("?")
+	peer.CloseWrite()
+	server.Advance(2 * time.Hour)
+	peer.Resume()
+	expectEqual(t, "the bytes read", len(peer.Output()), mib)
+	expectEqual(t, "a clean end", peer.EOF(), true)
 }

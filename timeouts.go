@@ -65,7 +65,7 @@ func (c *Conn) expire(now time.Duration) {
 }
 
 // checkClosing applies CloseTimeout. A close that the peer's FIN began is free of
-// it, but only until the connection's deadline.
+// it, but only until the connection's deadline, and not while it waits for a slot.
 func (c *Conn) checkClosing(now time.Duration) {
 	switch rare := c.rare; {
 	case rare == nil || c.has(ended):
@@ -75,6 +75,8 @@ func (c *Conn) checkClosing(now time.Duration) {
 		}
 	case rare.deadline != 0 && c.isDue(rare.deadline, now):
 		c.startCloseTimeout()
+	case c.has(segmented):
+		c.checkSlot(now)
 	}
 }
 

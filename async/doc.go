@@ -18,7 +18,9 @@
 //     a server should read the next request when its reply has completed.
 //   - Nothing is lost quietly. The bytes that a write reports are sent even after
 //     [Conn.Free]. If they have to be dropped, a TCP peer gets a reset and OpFree
-//     has an error.
+//     has an error. One case differs: a write that is submitted once the engine has
+//     begun a close of its own, as at an idle timeout, can be reported although the
+//     peer has seen a clean end without it. OpFree has the error then too.
 //
 // # Deadlines
 //

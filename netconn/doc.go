@@ -10,6 +10,8 @@
 //     program exits, shut the engine down: that waits for the last output.
 //   - The engine's [eddy.Limits] apply. By default a peer that takes no output
 //     for a minute, or has not taken the last of it 30 s after Close, is reset.
+//   - An idle timeout of the engine closes the connection. If a Write is waiting
+//     for the peer then, the peer gets a reset; otherwise it sees a clean end.
 //   - There is no descriptor, so no SyscallConn, and no finalizer: every
 //     connection must be closed.
 //

@@ -1,12 +1,16 @@
 package netconn_test
 
 import (
+	"errors"
+	"io"
 	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/eddy/eddy"
 	"github.com/eddy/eddy/internal/enginetest"
+	"github.com/eddy/eddy/netconn"
 )
 
 func TestHugeWriteWaitsForThePeer(t *testing.T) {
@@ -101,4 +105,44 @@ func TestRequestThatFitsTheReadAheadDoesNotPause(t *testing.T) {
 			must(t, enginetest.Verify(c, i, size))
 		}
 	})
+}
+
+func TestEngineTimeoutThatCutsAWriteEndsInAReset(t *testing.T) {
+	const size = 16 << 20
+	path := filepath.Join(t.TempDir(), "file")
+	must(t, os.WriteFile(path, make([]byte, size), 0o600))
+	for name, write := range map[string]func(*netconn.Conn) error{
+		"Write": func(c *netconn.Conn) error { return writeErr(c, size) },
+		"ReadFrom": func(c *netconn.Conn) error {
+			f, err := os.Open(path)
+			if err != nil {
+				return err
+			}
+			defer f.Close()
+			_, err = c.ReadFrom(f)
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			each(t, &eddy.ListenOptions{Socket: smallBuffers}, func(t *testing.T, r rig) {
+				c, client := r.pair()
+				result := enginetest.Go(func() error { return write(c) })
+				enginetest.Eventually(t, "output", func() bool { return r.engine.Stats().BytesWritten > 0 })
+				enginetest.Settled(t, "the output", r.engine.Stats)
+				for _, l := range r.engine.Loops() {
+					enginetest.OnLoop(t, l, func() {
+						for ec := range l.Conns() {
+							ec.CloseWithError(eddy.ErrIdleTimeout)
+						}
+					})
+				}
+				if n, err := io.Copy(io.Discard, client); err == nil {
+					t.Errorf("a clean end after %d of %d bytes", n, size)
+				}
+				if err := enginetest.Receive(t, result); !errors.Is(err, eddy.ErrIdleTimeout) {
+					t.Errorf("the writer got %v", err)
+				}
+			})
+		})
+	}
 }

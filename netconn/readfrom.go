@@ -122,11 +122,14 @@ func (c *Conn) sendFilePiece(ctx context.Context, f *os.File, offset, length int
 	var taken int64
 	queued, done := make(chan error, 1), make(chan struct{}, 1)
 	err := c.ref.Do(func(ec *eddy.Conn) {
-		queued <- ec.SendFile(f, offset, length, func(ec *eddy.Conn, n int64, _ error) {
+		err := ec.SendFile(f, offset, length, func(ec *eddy.Conn, n int64, _ error) {
+			ec.SetResetOnError(false)
 			taken = n
 			done <- struct{}{}
 			ec.Loop().Yield()
 		})
+		ec.SetResetOnError(err == nil) // a timeout meanwhile would cut the file short
+		queued <- err
 	})
 	if err == nil {
 		err = <-queued
