@@ -126,6 +126,9 @@ func (c *conn) close(reason error) {
 		return
 	}
 	c.closing, c.waiting = true, forNothing
+	if reason == nil {
+		c.extendCloseTimeout()
+	}
 	if !c.Congested() {
 		c.CloseWithError(reason)
 		return

@@ -317,3 +317,10 @@ func TestDrainFinishesRequestsInFlight(t *testing.T) {
 		expectClosed(t, peer)
 	}
 }
+
+func TestHeadOfABodyWithoutFramingLeavesTheCloseOrderly(t *testing.T) {
+	_, peer := simulate(withRoute(func(r *http1.Request) { r.Begin(200, "", http1.UntilClose) }))
+	peer.Send(strings.Replace(it, "GET", "HEAD", 1) + "bad\r\n\r\n")
+	expect(t, "the refusal arrives", strings.Contains(peer.Output(), "400 Bad Request"), true)
+	expect(t, "closed in good order", peer.EOF(), true)
+}

@@ -85,7 +85,7 @@ func (r *Request) appendHead(p []byte, status int, contentType string, length in
 		p = append(p, "Transfer-Encoding: chunked\r\n"...)
 	default:
 		r.framing = untilClose
-		r.conn.SetResetOnError(true) // or a body that is cut short would look whole
+		r.conn.SetResetOnError(r.method != "HEAD") // or a body that is cut short would look whole
 	}
 	if r.method == "HEAD" {
 		r.framing = noBody

@@ -25,6 +25,9 @@ const (
 	// a client could hold a connection for ever at no cost.
 	bodyStep = 16 << 10
 
+	// maxInKernel is about the most output that a socket holds.
+	maxInKernel = 8 << 20
+
 	// longestTimeout keeps deadlines from overflowing.
 	longestTimeout = 100 * 365 * 24 * time.Hour
 )
@@ -60,6 +63,15 @@ func (r *Request) suspendTimeout() {
 		l.readClock()
 		r.timeUsed = l.tickEnd + l.timeouts[forBody] - c.deadline
 		c.waiting = forNothing
+	}
+}
+
+// extendCloseTimeout allows another CloseTimeout for each bodyStep that may still be
+// on its way. A client that takes nothing is left to StallTimeout.
+func (c *conn) extendCloseTimeout() {
+	steps := time.Duration(1 + min(c.Written()+int64(c.Queued()), maxInKernel)/bodyStep)
+	if timeout := c.Limits().CloseTimeout; steps > 1 && timeout > 0 && timeout < longestTimeout/steps {
+		_ = c.SetLimits(eddy.Limits{CloseTimeout: steps * timeout}) // it contradicts nothing
 	}
 }
 

@@ -2,6 +2,7 @@ package http1_test
 
 import (
 	"bufio"
+	"fmt"
 	"math"
 	"net/http"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/eddy/eddy"
+	"github.com/eddy/eddy/eddytest"
 	et "github.com/eddy/eddy/internal/enginetest"
 )
 
@@ -102,4 +104,21 @@ func TestDateFollowsTheClock(t *testing.T) {
 	first := date()
 	sim.Advance(61 * time.Second)
 	expect(t, "time between the dates", date().Sub(first), 61*time.Second)
+}
+
+func TestLastResponseEarnsTimeByItsSize(t *testing.T) {
+	const size = 60_000 // too small to congest
+	sim, slow := simulateWith(site(), eddy.Config{Limits: eddy.Limits{StallTimeout: -1}})
+	stuck := sim.Connect()
+	for _, peer := range []*eddytest.Peer{slow, stuck} {
+		peer.Stall()
+		peer.Send(request(fmt.Sprint("GET /bytes/", size), "Connection: close"))
+	}
+	sim.Advance(119 * time.Second)
+	slow.Resume()
+	expectResponses(t, slow, fmt.Sprintf("200 (%d bytes) close", size))
+	expectClosed(t, slow)
+	sim.Advance(2 * time.Second)
+	_, reason := stuck.Closed()
+	expect(t, "the reason of a client that does not read", reason, eddy.ErrCloseTimeout)
 }
