@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net"
@@ -19,6 +20,7 @@ const (
 
 func (h *handshake) takeHTTPRequest(in []byte) (n int, err error) {
 	var head http1.Head
+	h.headOnly = bytes.HasPrefix(in, []byte("HEAD "))
 	n, err = http1.ParseHead(&head, in, h.scanned, maxHTTPHead)
 	if err != nil {
 		return 0, headFailure(err)
@@ -64,7 +66,7 @@ func connectTarget(head *http1.Head, users *Users) (target string, err error) {
 	return joinTarget(host, uint16(port))
 }
 
-func httpRefusal(f *failure) []byte {
+func httpRefusal(f *failure, headOnly bool) []byte {
 	reply := fmt.Appendf(nil, "HTTP/1.1 %d %s\r\n", f.httpStatus, http.StatusText(f.httpStatus))
 	switch f.httpStatus {
 	case http.StatusMethodNotAllowed:
@@ -72,5 +74,9 @@ func httpRefusal(f *failure) []byte {
 	case http.StatusProxyAuthRequired:
 		reply = append(reply, "Proxy-Authenticate: Basic realm=\"proxy\", charset=\"UTF-8\"\r\n"...)
 	}
-	return fmt.Appendf(reply, "Content-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s\n", len(f.text)+1, f.text)
+	reply = fmt.Appendf(reply, "Content-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n", len(f.text)+1)
+	if headOnly {
+		return reply
+	}
+	return fmt.Appendln(reply, f.text)
 }

@@ -21,10 +21,11 @@ const (
 
 // A handshake is the exchange that precedes a tunnel. It does no I/O.
 type handshake struct {
-	users   *Users
-	stage   stage
-	scanned int    // how much of an HTTP head has been searched for its end
-	target  string // "HOST:PORT", once the request is complete
+	users    *Users
+	stage    stage
+	scanned  int    // how much of an HTTP head has been searched for its end
+	headOnly bool   // the HTTP method is HEAD, whose answer has no content
+	target   string // "HOST:PORT", once the request is complete
 }
 
 // advance takes the message at the front of in, which is not empty, and returns
@@ -76,7 +77,7 @@ func (h *handshake) refusal(f *failure) []byte {
 	case socksRequest:
 		return socksReply(f.socksCode, netip.AddrPort{})
 	case httpRequest:
-		return httpRefusal(f)
+		return httpRefusal(f, h.headOnly)
 	}
 	return nil
 }

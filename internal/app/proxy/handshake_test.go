@@ -233,3 +233,10 @@ func FuzzSOCKS(f *testing.F) {
 func FuzzConnect(f *testing.F) {
 	fuzzHandshake(f, httpConnect("[::1]:80")+"rest", httpConnect("a.test:443", basic("ann:hunter2")))
 }
+
+func TestRefusalOfHEADHasNoContent(t *testing.T) {
+	got := negotiateEveryWay(t, nil, "HEAD / HTTP/1.1\r\nHost: proxy\r\n\r\n").replies
+	if !strings.HasPrefix(got, "HTTP/1.1 405 ") || !strings.HasSuffix(got, "\r\n\r\n") {
+		t.Errorf("got %q", got)
+	}
+}
