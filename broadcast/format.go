@@ -13,11 +13,11 @@ type Format struct {
 	// inside Publish, and must not use the Hub. If it is nil, messages go as they are.
 	Append func(dst, msg []byte) []byte
 
-	// Write stands in for [eddy.Conn.WriteShared], for a protocol that has to refuse
-	// messages once it has begun its own close. It runs on c's loop, and must not
-	// change messages or use the Hub. It takes all of them or fails with
+	// WriteShared stands in for [eddy.Conn.WriteShared], for a protocol that has to
+	// refuse messages once it has begun its own close. It runs on c's loop, and must
+	// not change messages or use the Hub. It takes all of them or fails with
 	// [eddy.ErrOutputFull] or [net.ErrClosed]. If it panics, c is aborted.
-	Write func(c *eddy.Conn, messages []byte) error
+	WriteShared func(c *eddy.Conn, messages []byte) error
 
 	// Lagged is called, as a callback of c, when c has been cut off. Its
 	// subscription has ended after a whole message, and later ones are lost. Lagged

@@ -139,7 +139,7 @@ func TestPanicInAWriteEndsThatSubscriberAlone(t *testing.T) {
 	var log enginetest.Log
 	r := newRig(t, Config{}, eddy.Config{Logger: log.Logger()})
 	var faulty member
-	format := &Format{Append: appendLine, Write: func(c *eddy.Conn, messages []byte) error {
+	format := &Format{Append: appendLine, WriteShared: func(c *eddy.Conn, messages []byte) error {
 		if c == faulty.conn {
 			panic("a mistake")
 		}

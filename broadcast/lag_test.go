@@ -119,7 +119,7 @@ func TestGapIsNotHiddenByAnEndThatComesBeforeLagged(t *testing.T) {
 func TestSlowReaderOutlastsABurstThatEndsAStalledOne(t *testing.T) {
 	r := newRig(t, Config{Allowance: 1}, eddy.Config{})
 	var gates []*eddy.Slot // each holds back one message
-	slow, stalled := r.join("a", &Format{Append: appendLine, Write: func(c *eddy.Conn, messages []byte) error {
+	slow, stalled := r.join("a", &Format{Append: appendLine, WriteShared: func(c *eddy.Conn, messages []byte) error {
 		gate, err := c.ReserveSlot()
 		must(t, err)
 		gates = append(gates, gate)

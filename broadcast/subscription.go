@@ -78,7 +78,7 @@ func (s *Subscription) queueRest() error {
 }
 
 func (s *Subscription) write(data []byte) error {
-	if write := s.feed.format.Write; write != nil {
+	if write := s.feed.format.WriteShared; write != nil {
 		return write(s.conn, data)
 	}
 	return s.conn.WriteShared(data)
@@ -94,13 +94,13 @@ func (s *Subscription) offer(b *batch) (done bool) {
 	return err == nil || errors.Is(err, net.ErrClosed)
 }
 
-// containPanic keeps a panic in Format.Write from costing the loop's other subscribers
-// their message. It is raised again on its own, for the engine to log and count.
+// containPanic keeps a panic in Format.WriteShared from costing the loop's other
+// subscribers their message. It is raised again on its own, for the engine to log.
 func (s *Subscription) containPanic(done *bool) {
 	if value := recover(); value != nil {
 		*done = true
 		s.conn.Abort()
-		report := fmt.Sprintf("broadcast: Format.Write: %v\n%s", value, debug.Stack())
+		report := fmt.Sprintf("broadcast: Format.WriteShared: %v\n%s", value, debug.Stack())
 		s.conn.Loop().After(0, func(*eddy.Loop) { panic(report) })
 	}
 }

@@ -45,7 +45,7 @@ func TestNothingPassesAfterClose(t *testing.T) {
 		et.Must(t, c.Close(ws.PolicyViolation, "no"))
 		ref := c.Ref()
 		for i, err := range []error{
-			c.Write(ws.Text, nil), c.WritePrepared(prepared), c.WriteFrames(nil), c.Ping(nil), c.Close(ws.Normal, ""),
+			c.Write(ws.Text, nil), c.WritePrepared(prepared), c.WriteFramesShared(nil), c.Ping(nil), c.Close(ws.Normal, ""),
 			ref.Send(ws.Text, nil), ref.SendWait(t.Context(), ws.Text, nil), ref.SendPrepared(prepared),
 			ref.Do(func(*ws.Conn) {}), ref.Close(ws.Normal, ""), ws.Ref{}.Send(ws.Text, nil), ws.Ref{}.Close(ws.Normal, ""),
 		} {

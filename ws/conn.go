@@ -46,6 +46,7 @@ type flags uint8
 const (
 	heard   flags = 1 << iota // since the heartbeat's last look
 	overdue                   // with the answer to a ping
+	pinged                    // by the application, since the heartbeat's latest ping
 
 	closing   // no more writes are accepted
 	deaf      // no more messages are delivered
@@ -96,13 +97,15 @@ func (c *Conn) Write(kind Kind, msg []byte) error {
 }
 
 // WritePrepared is Write with nothing to check, frame or, unless p is small, copy.
-func (c *Conn) WritePrepared(p *Prepared) error { return c.WriteFrames(p.frame(c.windowBits)) }
+func (c *Conn) WritePrepared(p *Prepared) error {
+	return c.WriteFramesShared(p.frame(c.windowBits))
+}
 
-// WriteFrames is WritePrepared for a caller that has framed its own messages, as with
-// [Header.Append], so that a batch of them can be shared. It does not check frames,
-// which must be whole messages, unmasked and uncompressed. Nobody may ever change
-// frames again.
-func (c *Conn) WriteFrames(frames []byte) error {
+// WriteFramesShared is [eddy.Conn.WriteShared] for messages that the caller has framed,
+// as with [Header.Append], such as the batches of package broadcast. It does not check
+// frames, which must be whole messages, unmasked and uncompressed. Nobody may ever
+// change frames again. The errors are [net.ErrClosed] and [eddy.ErrOutputFull].
+func (c *Conn) WriteFramesShared(frames []byte) error {
 	if c.has(closing) {
 		return net.ErrClosed
 	}
@@ -120,6 +123,7 @@ func (c *Conn) Ping(payload []byte) error {
 	if len(payload) > maxControl {
 		return errLongPing
 	}
+	c.flags |= pinged
 	return c.writeControl(Ping, payload)
 }
 

@@ -23,7 +23,14 @@ type pulse struct {
 	patience int   // the looks left for an answer; 0 if none is awaited
 }
 
-func (p *pulse) answered() { p.read = p.pingEnd }
+// notePong must not take the answer to an earlier [Conn.Ping] for the heartbeat's, or
+// the peer would lose its time for the output between the two. That to a later one
+// counts, as a peer may answer only its latest ping.
+func (c *Conn) notePong(payload []byte) {
+	if len(payload) == 0 || c.has(pinged) {
+		c.pulse.read = c.pulse.pingEnd
+	}
+}
 
 func (c *Conn) startHeartbeat() {
 	if period := c.server.heartbeat(); period > 0 {
@@ -70,6 +77,7 @@ func (c *Conn) expectAnswer() {
 			p.patience = 0
 			return
 		}
+		c.flags &^= pinged
 		p.pingEnd = c.conn.Written() + int64(c.conn.Queued())
 	}
 	p.patience = 1 + int(min(p.pingEnd-p.read, maxBacklog)/backlogStep)

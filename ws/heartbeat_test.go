@@ -100,3 +100,25 @@ func TestHeartbeatGoesOnAfterAFullQueueRefusedItsPing(t *testing.T) {
 	p.expect("binary "+msg, "ping")
 	p.expectOpen()
 }
+
+func TestAnswerToAnEarlierPingDoesNotShortenTheWaitForASlowReader(t *testing.T) {
+	p := open(t, ws.Server{Heartbeat: beat})
+	p.do(func(c *ws.Conn) {
+		et.Must(t, c.Ping([]byte("earlier")))
+		et.Must(t, c.Write(ws.Binary, make([]byte, 1<<20)))
+	})
+	p.sim.Advance(beat)
+	p.Send(frame(fin|ponging, "earlier"))
+	p.sim.Advance(15 * beat)
+	p.expectOpen()
+}
+
+// RFC 6455, section 5.5.3, lets a peer answer only the latest of its pings.
+func TestAnswerToALaterPingStandsForTheHeartbeats(t *testing.T) {
+	p := open(t, ws.Server{Heartbeat: beat})
+	p.sim.Advance(beat)
+	p.do(func(c *ws.Conn) { et.Must(t, c.Ping([]byte("later"))) })
+	p.Send(frame(fin|ponging, "later"))
+	p.sim.Advance(beat)
+	p.expect("ping", "ping later", "ping")
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -155,7 +156,7 @@ func TestPreparedMessageSuitsEachReceiver(t *testing.T) {
 
 func TestBatchOfFramesGoesOutAsItIs(t *testing.T) {
 	p := open(t, ws.Server{Compress: true}, offerDeflate)
-	p.do(func(c *ws.Conn) { et.Must(t, c.WriteFrames([]byte("\x81\x01a\x82\x01b"))) })
+	p.do(func(c *ws.Conn) { et.Must(t, c.WriteFramesShared([]byte("\x81\x01a\x82\x01b"))) })
 	p.expect("text a", "binary b")
 }
 
@@ -260,6 +261,18 @@ func TestPauseInPongHoldsBackTheMessageThatItInterrupts(t *testing.T) {
 	p.expect()
 	p.do(func(c *ws.Conn) { c.Conn().Resume() })
 	p.expect("text abc")
+}
+
+func TestEndOfInputDoesNotOvertakeMessagesThatWaitForTheirTurn(t *testing.T) {
+	delivered := 0
+	p := open(t, ws.Server{Compress: true, Message: func(*ws.Conn, ws.Kind, []byte) { delivered++ }}, offerDeflate)
+	p.do(func(c *ws.Conn) { c.Conn().Pause() })
+	p.Send(strings.Repeat(frame(fin|rsv1|bin, deflate(string(make([]byte, 1<<20)))), 10))
+	p.CloseWrite()
+	p.do(func(c *ws.Conn) { c.Conn().Resume() })
+	if p.expectClosed(io.ErrUnexpectedEOF); delivered != 10 {
+		t.Errorf("%d messages of 10 were delivered", delivered)
+	}
 }
 
 func TestOneReadOfHighlyCompressedMessagesTakesManyTurns(t *testing.T) {

@@ -55,7 +55,7 @@ func (c *Conn) handle(u *unit) error {
 	case u.kind == Ping:
 		c.answerPing(u.payload)
 	case u.kind == Pong:
-		c.pulse.answered()
+		c.notePong(u.payload)
 		if c.server.Pong != nil {
 			c.server.Pong(c, u.payload)
 		}

@@ -35,7 +35,7 @@ func runPush(ctx context.Context, args []string, stdout, stderr io.Writer) error
 	var brokerURL *string
 	tcp := srv.Extra(flags, "tcp", "serve the topic main on `HOST:PORT`, a line per message")
 	tick := cli.Duration(flags, "tick", "publish the time on the topic main at this `interval`", 0)
-	heartbeat := cli.Duration(flags, "heartbeat", "send quiet WebSocket and event subscribers something at this `interval`; 0 means never", 30*time.Second)
+	heartbeat := cli.Duration(flags, "heartbeat", "ping WebSocket subscribers, and send event streams a comment, at this `interval`; 0 means never", 30*time.Second)
 	maxMessage := cli.Int(flags, "max-message", "refuse a message of more than `N` bytes (default 1048576)", 1, push.LargestMessage)
 	maxTopics := cli.Int(flags, "max-topics", "let at most `N` topics have subscribers (default 100000)", 1, math.MaxInt)
 	flags.Func("token-file", "require the token in this `file` from publishers, as Authorization: Bearer TOKEN", func(s string) error {

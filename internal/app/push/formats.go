@@ -12,7 +12,7 @@ import (
 
 // None has a Lagged: a notice would wait behind all that the peer is not reading.
 var (
-	asFrames = &broadcast.Format{Append: appendFrame, Write: writeFrames}
+	asFrames = &broadcast.Format{Append: appendFrame, WriteShared: writeFrames}
 	asEvents = &broadcast.Format{Append: appendEvent}
 	asLines  = &broadcast.Format{Append: appendLine}
 )
@@ -30,7 +30,7 @@ func writeFrames(c *eddy.Conn, frames []byte) error {
 	if !upgraded { // its handshake was refused
 		return net.ErrClosed
 	}
-	return socket.WriteFrames(frames)
+	return socket.WriteFramesShared(frames)
 }
 
 // appendEvent gives each line of msg a data field. An event stream is UTF-8 and

@@ -48,7 +48,7 @@ type Config struct {
 	Broker *Broker
 	// Tick is how often the time is published. Zero means never.
 	Tick time.Duration
-	// Heartbeat is how often quiet subscribers are sent something. Zero means never.
+	// Heartbeat is how often WebSockets get a ping and streams a comment. Zero means never.
 	Heartbeat time.Duration
 	// MaxMessage is the largest message, in bytes.
 	MaxMessage int
