@@ -41,12 +41,12 @@ func TestEveryCommandHasHelp(t *testing.T) {
 		t.Errorf("eddy -h prints %q, and eddy help %q", short, list)
 	}
 	for _, c := range commands {
-		if !strings.Contains(list, c.name) || !strings.Contains(list, c.summary) {
-			t.Errorf("eddy help lacks %s:\n%s", c.name, list)
+		if !strings.Contains(list, c.Name) || !strings.Contains(list, c.Summary) {
+			t.Errorf("eddy help lacks %s:\n%s", c.Name, list)
 		}
-		help := outputOf(t, "help", c.name)
-		if !strings.Contains(help, "eddy "+c.name) || help != outputOf(t, c.name, "-h") {
-			t.Errorf("eddy help %s is not that command's -h:\n%s", c.name, help)
+		help := outputOf(t, "help", c.Name)
+		if !strings.Contains(help, "eddy "+c.Name) || help != outputOf(t, c.Name, "-h") {
+			t.Errorf("eddy help %s is not that command's -h:\n%s", c.Name, help)
 		}
 	}
 }

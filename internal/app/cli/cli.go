@@ -10,8 +10,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime"
-	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -63,13 +61,4 @@ func SignalContext(program string, stderr io.Writer) context.Context {
 		os.Exit(Report(program, stderr, fmt.Errorf("ended at once by a second signal (%v)", second)))
 	}()
 	return ctx
-}
-
-// Version describes the running binary, as in "v1.2.0 go1.26.0 linux/amd64".
-func Version() string {
-	version := "(devel)"
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		version = info.Main.Version
-	}
-	return fmt.Sprintf("%s %s %s/%s", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
