@@ -35,7 +35,9 @@ func (s *Site) serve(r *http1.Request, a address) {
 
 	client := r.Conn().Ref()
 	ready, job, first := cache.join(a, func(resp *response) {
-		_ = client.Do(func(*eddy.Conn) { resp.send(r) }) // fails if the client has left
+		if client.Do(func(*eddy.Conn) { resp.send(r) }) != nil {
+			_ = client.Close() // it has left, or would wait in vain behind a full inbox
+		}
 	})
 	if ready != nil {
 		ready.send(r)

@@ -3,6 +3,7 @@
 package folder
 
 import (
+	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
@@ -59,8 +60,8 @@ func Read(dir string, notice func(string)) (*Folder, error) {
 
 func (f *Folder) add(number, path string, info fs.FileInfo) error {
 	id, err := store.ParseID(number)
-	if err != nil || id > store.MaxID {
-		return fmt.Errorf("the number is too large: ids go up to %d", int64(store.MaxID))
+	if err != nil {
+		return err
 	}
 	if other, taken := f.names[id]; taken {
 		return fmt.Errorf("%s is post %d too; remove or rename one of them", other, id)
@@ -78,13 +79,21 @@ func (f *Folder) add(number, path string, info fs.FileInfo) error {
 	return nil
 }
 
+// readText takes UTF-16 with a byte-order mark too, as Windows tools write it.
 func readText(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", errors.Unwrap(err) // the caller names the file
 	}
 	defer file.Close()
-	return store.ReadText(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
+	raw := bufio.NewReader(file)
+	start, _ := raw.Peek(2) // an error comes again below
+	utf16 := string(start) == "\xff\xfe" || string(start) == "\xfe\xff"
+	text, err := store.ReadText(transform.NewReader(raw, unicode.BOMOverride(transform.Nop)))
+	if utf16 && strings.Contains(text, "\ufffd") { // which is how the decoder hides an error
+		return "", errors.New("the text is not UTF-8, nor whole UTF-16; save it as UTF-8")
+	}
+	return text, err
 }
 
 func (f *Folder) path(id int64) string { return filepath.Join(f.dir, f.names[id]) }

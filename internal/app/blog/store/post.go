@@ -15,9 +15,6 @@ import (
 const (
 	// MaxText is the most bytes in a post, as it is stored.
 	MaxText = 32 << 10
-	// MaxID is the largest id that can be imported. The rest of int64 is left for the
-	// posts that follow.
-	MaxID = 9_000_000_000_000_000_000
 
 	// maxRaw leaves room for the carriage returns and blank lines that are dropped.
 	maxRaw = 4 * MaxText
@@ -72,6 +69,8 @@ func ReadText(r io.Reader) (string, error) {
 		return "", errors.New("the text is empty")
 	case len(text) > MaxText:
 		return "", errTooLong
+	case strings.Count(text, "\x00") >= max(len(text)/3, 2): // Latin text in UTF-16 would pass for UTF-8
+		return "", errors.New("the text is full of NUL bytes, so it is not UTF-8; save it as UTF-8")
 	}
 	return text, nil
 }
@@ -84,10 +83,6 @@ func checkEncoding(text string) error {
 			line := 1 + strings.Count(text[:i], "\n")
 			return fmt.Errorf("the text is not UTF-8 (byte %#x on line %d); save it as UTF-8", text[i], line)
 		}
-	}
-	// Latin text in UTF-16 or UTF-32 would pass for UTF-8.
-	if nuls := strings.Count(text, "\x00"); nuls > 1 && nuls >= len(text)/3 {
-		return errors.New("the text is full of NUL bytes, so it is not UTF-8; save it as UTF-8")
 	}
 	return nil
 }

@@ -27,8 +27,8 @@ func (s *Store) change(f func(tx *sql.Tx, revision int64) error) error {
 }
 
 // Add publishes text, which must come from [ReadText], under an id above all that
-// the blog has ever had. The date is cut to the second, which any file system
-// can keep through an export.
+// the blog has ever had or, if there is none left, any that it has never had. The
+// date is cut to the second, which any file system can keep through an export.
 func (s *Store) Add(text string, date time.Time) (id int64, err error) {
 	err = s.change(func(tx *sql.Tx, revision int64) error {
 		return tx.QueryRow("INSERT INTO posts (date, text, revision) VALUES (?, ?, ?) RETURNING id",

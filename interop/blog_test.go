@@ -1,0 +1,136 @@
+package interop
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+	"github.com/mmcdole/gofeed"
+
+	"github.com/eddy/eddy"
+	"github.com/eddy/eddy/internal/app/blog"
+	"github.com/eddy/eddy/internal/app/blog/blogtest"
+	"github.com/eddy/eddy/internal/app/blog/search"
+	"github.com/eddy/eddy/internal/app/blog/store"
+	"github.com/eddy/eddy/internal/enginetest"
+)
+
+const blogMarkup = `<img src=x onerror="document.title='forged'"> ]]> & 'so'`
+
+// startBlog returns the URL of a new site.
+func startBlog(t *testing.T, config blog.Config, posts []store.Post) string {
+	t.Helper()
+	db, _ := blogtest.New(t, posts...)
+	site, err := blog.New(db, config)
+	must(t, err)
+	t.Cleanup(site.Close)
+	engine := enginetest.Start(t, eddy.Config{Loops: 2})
+	return "http://" + enginetest.Listen(t, engine, site.Handler(engine), nil)
+}
+
+func TestBlogFeedInGofeed(t *testing.T) {
+	posts := blogtest.Numbered("plain", blogMarkup+"\x00\x1b", "two\nlines, https://example.org/?a&b")
+	site := startBlog(t, blog.Config{Title: blogMarkup}, posts)
+	feed, err := gofeed.NewParser().ParseURLWithContext(site+"/rss", t.Context())
+	must(t, err)
+	if feed.FeedType+feed.FeedVersion != "rss2.0" || feed.Title != blogMarkup || feed.Link != site+"/" || len(feed.Items) != len(posts) {
+		t.Fatalf("the feed is %v", feed)
+	}
+	for i, want := range []struct{ title, description string }{
+		{"two lines, https://example.org/?a&b", "two<br>\nlines, <a href=\"https://example.org/?a&amp;b\""},
+		{blogMarkup + "␀␛", "&lt;img"},
+		{"plain", "plain"},
+	} {
+		item, post := feed.Items[i], posts[len(posts)-1-i]
+		if item.Title != want.title || !strings.HasPrefix(item.Description, want.description) ||
+			item.Link != fmt.Sprint(site, "/tweet/", post.ID) || !item.PublishedParsed.Equal(post.Date) ||
+			item.GUID != fmt.Sprintf("urn:eddyblog:%d:%d", post.Date.Unix(), post.ID) {
+			t.Errorf("post %d is %+v", post.ID, item)
+		}
+	}
+}
+
+type blogReader struct {
+	t   *testing.T
+	tab context.Context
+}
+
+func (r blogReader) do(steps ...chromedp.Action[chromedp.Void]) {
+	r.t.Helper()
+	must(r.t, chromedp.Do(r.tab, steps...))
+}
+
+// await waits for a script to give want. It may fail while a page is loading.
+func (r blogReader) await(script string, want ...string) {
+	r.t.Helper()
+	var got []string
+	var err error
+	defer func() {
+		if r.t.Failed() {
+			r.t.Logf("got %q, %v", got, err)
+		}
+	}()
+	enginetest.Eventually(r.t, fmt.Sprintf("%s to give %q", script, want), func() bool {
+		got, err = chromedp.Run(r.tab, chromedp.Evaluate[[]string](script, chromedp.EvalAwaitPromise))
+		return err == nil && slices.Equal(got, want)
+	})
+}
+
+func (r blogReader) awaitPosts(want ...string) {
+	r.t.Helper()
+	r.await(`[...document.querySelectorAll("article:not([hidden]) .text")].map(p => p.innerText)`, want...)
+}
+
+func TestBlogInChromium(t *testing.T) {
+	const far, near = "Far back: ΟΔΌΣ, 100%\nand a second line", "Near the top: οδός"
+	texts := slices.Concat([]string{far}, slices.Repeat([]string{"filler"}, 30), []string{near, blogMarkup})
+	site := startBlog(t, blog.Config{Title: "Notes"}, blogtest.Numbered(texts...))
+	tab, box := newBrowser(t), chromedp.CSS("input[name=Query]")
+
+	t.Run("typing finds posts beyond the page, and links lead to them", func(t *testing.T) {
+		r := blogReader{t, tab}
+		r.do(chromedp.Navigate(site))
+		r.awaitPosts(slices.Concat([]string{blogMarkup, near}, texts[1:19])...)
+		r.await(`[document.title, (window.stayed = "yes"), String(document.querySelector("header img").naturalWidth)]`, "Notes", "yes", "256")
+		r.do(chromedp.KeyEvent("/\bΟδός")) // chromedp types the short cut even when its key is cancelled
+		r.awaitPosts(near, far)
+		r.await(`[window.stayed, document.getElementById("count").textContent]`, "yes", "2 posts match")
+		r.do(chromedp.Click(chromedp.CSS("article:last-of-type a.date")))
+		r.await(`[location.pathname]`, "/tweet/1")
+		r.awaitPosts(far)
+	})
+
+	t.Run("the posts on view are filtered without the server", func(t *testing.T) {
+		r := blogReader{t, tab}
+		r.do(chromedp.Navigate(site))
+		r.await(`(window.fetch = () => Promise.reject(new Error()), [])`)
+		r.do(chromedp.SendKeys(box, "NEAR"))
+		r.awaitPosts(near)
+		r.await(`[document.getElementById("count").textContent]`, "1 on this page. The other posts could not be searched.")
+	})
+
+	t.Run("submitting loads the server's page", func(t *testing.T) {
+		r := blogReader{t, tab}
+		r.do(chromedp.Navigate(site))
+		r.await(`[window.stayed = "yes"]`, "yes")
+		r.do(chromedp.SendKeys(box, "%\r"))
+		r.await(`[location.search, String(window.stayed)]`, "?Query=%25", "undefined")
+		r.awaitPosts(far)
+	})
+
+	t.Run("the script folds case as the server does", func(t *testing.T) {
+		r := blogReader{t, tab}
+		samples := strings.Fields("Straße ẞ ΟΔΌΣ οδός İstanbul ıI ǅ ﬁ ŉ ΐ ᾳ cafe\u0301 ЖУК Ꭰꭰ Ა 𐐀 한 日本 🌊")
+		list, err := json.Marshal(samples)
+		must(t, err)
+		for i := range samples {
+			samples[i] = search.Fold(samples[i])
+		}
+		r.do(chromedp.Navigate(site))
+		r.await(fmt.Sprintf(`import(document.scripts[0].src).then(m => %s.map(m.fold))`, list), samples...)
+	})
+}
