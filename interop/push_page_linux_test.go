@@ -106,6 +106,21 @@ func TestPushInChromium(t *testing.T) {
 		page.awaitText("status", "without spaces")
 	})
 
+	t.Run("the newest message stays in view when the list shrinks", func(t *testing.T) {
+		n, page := startPush(t, program), pushPage{t, browser}
+		page.do(chromedp.Navigate("http://" + n.addr))
+		page.awaitText("status", "Listening to main")
+		n.publish("main", strings.Repeat("line\n", 100))
+		page.awaitText("messages", "line")
+		const hidden = `new Promise(done => requestAnimationFrame(() => requestAnimationFrame(() =>
+			done(String(messages.scrollHeight - messages.scrollTop - messages.clientHeight > 1)))))`
+		for _, change := range []string{`""`, `message.value = "\n".repeat(5)`} {
+			if page.eval(change); page.eval(hidden) != "false" {
+				t.Errorf("the end is out of view after %s", change)
+			}
+		}
+	})
+
 	t.Run("the page asks for the token", func(t *testing.T) {
 		tokenFile := filepath.Join(t.TempDir(), "token")
 		must(t, os.WriteFile(tokenFile, []byte("s3cret\n"), 0o600))

@@ -10,18 +10,27 @@ const $ = (id) => document.getElementById(id);
 // Relative, so that the page works under a proxy's path too.
 const topicURL = (topic) => new URL("topics/" + encodeURIComponent(topic), location.href);
 
+const isAtEnd = (list) => list.scrollHeight - list.scrollTop - list.clientHeight < 40;
+
 let following = null;
 
 // follow keeps the newest row in view, unless the reader has scrolled up. It measures
 // once a frame, as a busy topic would otherwise cost a layout for each message.
 function follow(list) {
   if (following !== null) return;
-  following = list.scrollHeight - list.scrollTop - list.clientHeight < 40;
+  following = isAtEnd(list);
   requestAnimationFrame(() => {
     if (following) list.scrollTop = list.scrollHeight;
     following = null;
   });
 }
+
+// A list that shrinks, as for a phone's keyboard, must not pass for one that was scrolled up.
+let wasAtEnd = true;
+$("messages").onscroll = ({ target }) => { wasAtEnd = isAtEnd(target); };
+new ResizeObserver(([{ target }]) => {
+  if (wasAtEnd) target.scrollTop = target.scrollHeight;
+}).observe($("messages"));
 
 // show sets only textContent, so no message can become markup.
 function show(kind, text) {
@@ -116,6 +125,7 @@ function applyChoice() {
   if (topic === "" || (topic === chosen.topic && transport === chosen.transport)) return;
   if (topic !== chosen.topic) {
     $("messages").replaceChildren();
+    wasAtEnd = true;
     setCount(0);
     $("command").textContent = `curl -d hello '${topicURL(topic).href.replaceAll("'", "%27")}'`;
     history.replaceState(null, "", "#" + new URLSearchParams({ topic })); // for reloads and links
