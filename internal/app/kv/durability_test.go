@@ -17,6 +17,7 @@ import (
 	"github.com/eddy/eddy/internal/app/kv/aof/memfs"
 	"github.com/eddy/eddy/internal/enginetest"
 	"github.com/eddy/eddy/internal/leaktest"
+	"github.com/eddy/eddy/resp"
 )
 
 const (
@@ -227,6 +228,30 @@ func TestFullDiskRefusesWritesAndServesReads(t *testing.T) {
 		want["after"] = ledger.Entry{Value: "1"}
 		expectDurable(t, memfs.With(disk.Files()), want)
 	})
+}
+
+// Nobody asks the log for room before keys expire or are evicted, but their records
+// must not overrun it: a failed write would stop the reads too.
+func TestRemovingManyKeysDoesNotOverrunAFullDisk(t *testing.T) {
+	for name, config := range map[string]struct{ maxMemory, now int64 }{"eviction": {1000, durablePast}, "expiry": {0, durablePast + 10}} {
+		t.Run(name, func(t *testing.T) {
+			var log []byte
+			for i := range 2000 {
+				log = resp.AppendCommand(log, "SET", fmt.Sprintf("%01000d", i), "", "PXAT", fmt.Sprint(int64(durablePast+1)))
+			}
+			disk := memfs.With(map[string][]byte{aof.FileName: log})
+			disk.SetCapacity(int64(len(log))+6000, true)
+			d := startDurable(t, eddy.Portable, disk, aof.Config{Sync: aof.Always}, func(c *kv.Config) {
+				c.MaxMemory, c.Eviction = config.maxMemory, kv.AllKeysLRU
+				c.Now = func() time.Time { return time.UnixMilli(config.now) }
+			})
+			c := d.dial()
+			enginetest.Eventually(t, "the disk to fill", func() bool {
+				return strings.Contains(c.Do("INFO persistence"), "aof_last_write_status:err")
+			})
+			c.Want("GET other", "(nil)")
+		})
+	}
 }
 
 func TestWriteThatTheDiskFailsIsNeverAcknowledged(t *testing.T) {

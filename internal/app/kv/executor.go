@@ -88,7 +88,7 @@ func (x *executor) permit(cmd *command, args [][]byte) error {
 	case cl.inMulti && cmd.flags&noMulti != 0:
 		return replyError("ERR Command not allowed inside a transaction")
 	}
-	x.frozen = x.log != nil && x.log.Admit(0) != nil
+	x.frozen = !x.logHasRoom()
 	if x.store.config.MaxMemory > 0 && !x.makeRoom() && (cl.flagsOf(cmd)&grows != 0 || cl.queues(cmd)) {
 		return replyError("OOM command not allowed when used memory > 'maxmemory'.")
 	}

@@ -52,6 +52,10 @@ func (l logged) Scan(cursor uint64, visit func(key, value []byte, expiresAt int6
 
 func errLog(cause error) error { return errorf("MISCONF Errors writing to the AOF file: %v", cause) }
 
+// logHasRoom reports whether another key may be expired or evicted. Each removal is a
+// record, which a log in trouble would have to hold.
+func (x *executor) logHasRoom() bool { return x.log == nil || x.log.Admit(x.effects.Size()) == nil }
+
 // waitsForLog reports whether the reply to a command with these flags has to.
 func (x *executor) waitsForLog(f flags) bool {
 	return f&writes != 0 || f&reads != 0 && x.store.config.Log.Sync == aof.Always

@@ -50,10 +50,9 @@ func (s *Store) sweep(ctx context.Context) {
 // sweepShard returns the memory that the shard still uses.
 func (x *executor) sweepShard(i int) (used int64) {
 	for {
-		// Each removal is a record, which a log in trouble would have to hold.
-		more := x.log == nil || x.log.Admit(0) == nil
+		var more bool
 		x.visit(i, func(sh *shard) {
-			more = more && x.removeExpired(sh)
+			more = x.removeExpired(sh)
 			used = sh.Bytes()
 		})
 		if !more {
@@ -66,7 +65,7 @@ func (x *executor) sweepShard(i int) (used int64) {
 func (x *executor) removeExpired(sh *shard) (more bool) {
 	for range sweepStride {
 		e, more := sh.NextExpired(x.horizon)
-		if !more {
+		if !more || !x.logHasRoom() {
 			return false
 		}
 		if e.Exists() {
@@ -88,7 +87,7 @@ func (x *executor) makeRoom() bool {
 		if s.config.Eviction != AllKeysLRU {
 			return false
 		}
-		if x.frozen {
+		if x.frozen = !x.logHasRoom(); x.frozen {
 			break // and the log holds the write back
 		}
 		x.evictOne()

@@ -22,6 +22,9 @@ type Batch struct {
 // Empty reports whether b holds no effect.
 func (b *Batch) Empty() bool { return b.count == 0 }
 
+// Size returns the bytes in the records of b.
+func (b *Batch) Size() int { return len(b.records) }
+
 // Set records that key has value until expiresAt, or for ever if that is 0.
 func (b *Batch) Set(key, value []byte, expiresAt int64) {
 	if expiresAt == 0 {
