@@ -66,7 +66,11 @@ type progress struct {
 // stopped. A blank line or an empty or null array has a length but no arguments, and
 // gets no reply. The error is a [*ProtocolError] or [ErrHTTP].
 func (p *Parser) Parse(in []byte, table [][]byte) (args [][]byte, n int, err error) {
-	args = table[:0]
+	if args, n = p.small(in, table[:0]); n > 0 && !isHTTPWord(args[0]) {
+		p.started = true
+		return args, n, nil
+	}
+	args, n = args[:0], 0
 	switch {
 	case len(in) == 0 || len(in) < p.need:
 		return args, 0, nil
@@ -95,6 +99,39 @@ func (p *Parser) Parse(in []byte, table [][]byte) (args [][]byte, n int, err err
 // Need returns a length that the unfinished command is known to reach, or 0. It
 // comes from the peer: compare it with a limit before making room.
 func (p *Parser) Need() int { return p.need }
+
+// small is the fast path, for a whole command of under 10 arguments of under 100 bytes.
+// For anything else it returns a length of 0, and has changed nothing in p.
+func (p *Parser) small(in []byte, args [][]byte) ([][]byte, int) {
+	if len(in) < 4 || in[0] != '*' || in[1]-'1' > 8 || string(in[2:4]) != "\r\n" || p.left|p.searched != 0 ||
+		p.Strict || uint(p.Limits.MaxArgs-1) < 9 || uint(p.Limits.MaxBulk-1) < 99 { // 0 is the default
+		return args, 0
+	}
+	at := 4
+	for range in[1] - '0' {
+		if len(in)-at < len("$0\r\n\r\n") {
+			return args, 0
+		}
+		head := (*[6]byte)(in[at:])
+		size := int(head[1] - '0')
+		switch {
+		case head[0] != '$' || size > 9:
+			return args, 0
+		case string(head[2:4]) == "\r\n":
+			at += 4
+		case string(head[3:5]) == "\r\n" && size > 0 && head[2]-'0' <= 9:
+			at, size = at+5, size*10+int(head[2]-'0')
+		default:
+			return args, 0
+		}
+		end := at + size
+		if end+2 > len(in) {
+			return args, 0
+		}
+		args, at = append(args, in[at:end:end]), end+2
+	}
+	return args, at
+}
 
 // array reads a command that came in pieces twice in all: piece by piece to find its
 // end, and then whole for the arguments. So nothing but offsets is kept meanwhile.

@@ -36,7 +36,17 @@ func (x *executor) readClock() {
 
 // handle answers one command of x.client.
 func (x *executor) handle(args [][]byte) {
-	cmd, err := resolve(args)
+	cmd := findCommand(args[0])
+	if cmd != nil && cmd.keys == oneKey && cmd.takes(args) && x.isUnchecked() {
+		// The fast path: permit, dispatch and run would have nothing else to do.
+		x.commands++
+		x.reply.room = x.store.maxTransfer
+		err := cmd.run(x, args)
+		x.unlock()
+		x.check(err)
+		return
+	}
+	cmd, err := resolve(cmd, args)
 	if err == nil {
 		err = x.permit(cmd, args)
 	}
@@ -50,9 +60,14 @@ func (x *executor) handle(args [][]byte) {
 	}
 }
 
-// resolve returns the command even if it has the wrong number of arguments.
-func resolve(args [][]byte) (*command, error) {
-	cmd := findCommand(args[0])
+// isUnchecked reports whether nothing can refuse, queue or delay the client's commands.
+func (x *executor) isUnchecked() bool {
+	return x.log == nil && x.store.config.MaxMemory == 0 && x.client.authenticated && !x.client.inMulti
+}
+
+// resolve checks what findCommand gave, and finds any subcommand. It returns the command
+// even if it has the wrong number of arguments.
+func resolve(cmd *command, args [][]byte) (*command, error) {
 	if cmd == nil {
 		return nil, errUnknownCommand(args)
 	}
@@ -62,7 +77,7 @@ func resolve(args [][]byte) (*command, error) {
 			return nil, errorf("ERR unknown subcommand '%s'. Try %s HELP.", excerpt(args[1], maxExcerpt), strings.ToUpper(parent.name))
 		}
 	}
-	if len(args) != cmd.arity && (cmd.arity > 0 || len(args) < -cmd.arity) {
+	if !cmd.takes(args) {
 		return cmd, errArity(cmd.name)
 	}
 	return cmd, nil

@@ -29,7 +29,7 @@ func (s *Store) openLog(config aof.Config) (err error) {
 type logged struct{ replayer *executor }
 
 func (l logged) Replay(args [][]byte) error {
-	cmd, err := resolve(args)
+	cmd, err := resolve(findCommand(args[0]), args)
 	if err != nil {
 		return err
 	}

@@ -106,8 +106,13 @@ func (x *executor) visit(i int, f func(*shard)) {
 // takes its lock here.
 func (x *executor) find(it *item, key []byte) {
 	i, hash := x.store.locate(key)
-	x.lock(1 << i)
 	sh := &x.store.shards[i]
+	if x.held == 0 {
+		sh.mu.Lock()
+		x.held = 1 << i
+	} else {
+		x.lock(1 << i)
+	}
 	it.Entry, it.shard, it.key, it.hash = sh.Find(hash, key), sh, key, hash
 	if sh.Deadlines() == 0 || !x.isExpired(it.deadline()) {
 		return
