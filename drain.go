@@ -16,6 +16,9 @@ func (c *Conn) Draining() bool { return c.loop.draining && c.loop.now() >= c.dra
 
 func (l *Loop) drain() {
 	l.draining, l.drainedAt = true, l.now()
+	if l.engine.config.DrainSpread > 0 {
+		l.drainedAt = l.engine.clock.elapsed() // the turn may be much older than the shutdown
+	}
 	l.Every(policy.FirstWordTime, func(l *Loop) {
 		if !l.engine.hasClients() {
 			l.cancelDials()

@@ -92,3 +92,28 @@ func TestDialWorksDuringADrainUntilTheLastClientHasGone(t *testing.T) {
 		et.Must(t, et.Receive(t, stopped))
 	})
 }
+
+func TestLongTurnDoesNotUseUpTheSpread(t *testing.T) {
+	const spread = 2 * shortTimeout
+	ctx, release := context.WithCancel(t.Context())
+	drained := make(chan time.Time, 1)
+	f := newFixture(t, eddy.Config{DrainSpread: spread}, eddy.Handler{
+		Data: func(_ *eddy.Conn, in []byte) int {
+			<-ctx.Done()
+			return len(in)
+		},
+		Drain: func(c *eddy.Conn) {
+			drained <- time.Now()
+			c.Abort()
+		},
+	})
+	client, _ := f.connect() // the turn of the first connection is in the second half
+	client.Send("x")
+	client.ExpectSilence(spread)
+	start := time.Now()
+	stopped := et.Go(func() error { return f.Shutdown(t.Context()) })
+	client.ExpectSilence(moment)
+	release()
+	expectAtMost(t, "half the spread, against the time of Drain", spread/2, et.Receive(t, drained).Sub(start))
+	et.Must(t, et.Receive(t, stopped))
+}
