@@ -19,7 +19,7 @@ func (e *Engine) Adopt(conn net.Conn, h Handler) (Ref, error) {
 		return Ref{}, errNoData
 	}
 	l := e.leastLoaded()
-	if err := l.admitRequested(); err != nil {
+	if err := l.admitRequested(false); err != nil {
 		return Ref{}, err
 	}
 	local, remote := conn.LocalAddr(), conn.RemoteAddr()
@@ -57,16 +57,4 @@ func explainAdoption(err error) error {
 		return fmt.Errorf("%w; use the portable backend for it", err)
 	}
 	return err
-}
-
-// admitRequested is admit for a connection that the user asks for.
-func (l *Loop) admitRequested() error {
-	if err := l.engine.hold(); err != nil {
-		return err
-	}
-	defer l.engine.release()
-	if !l.admit() {
-		return ErrTooManyConns
-	}
-	return nil
 }

@@ -140,19 +140,7 @@ func (l *Loop) newDial(addr string, h Handler, opts *DialOptions, done func(*Con
 	if d.limits, err = d.opts.Limits.over(&l.engine.config.Limits); err != nil {
 		return nil, err
 	}
-	return d, l.admitDial()
-}
-
-func (l *Loop) admitDial() error {
-	e := l.engine
-	if err := e.hold(); err != nil && (!e.hasClients() || !e.holdUnlessStopping()) {
-		return err
-	}
-	defer e.release()
-	if !l.admit() {
-		return ErrTooManyConns
-	}
-	return nil
+	return d, l.admitRequested(true)
 }
 
 // control turns a panic of the Control hook, which may be on the loop or on a

@@ -174,6 +174,20 @@ func (l *Loop) admit() bool {
 	}
 }
 
+// admitRequested is admit for a connection that the user asks for. A dial may come
+// during a drain, as the remaining clients may need it.
+func (l *Loop) admitRequested(isDial bool) error {
+	e := l.engine
+	if err := e.hold(); err != nil && (!isDial || !e.hasClients() || !e.holdUnlessStopping()) {
+		return err
+	}
+	defer e.release()
+	if !l.admit() {
+		return ErrTooManyConns
+	}
+	return nil
+}
+
 func (l *Loop) hold() {
 	l.engine.holds.Add(1)
 	l.load.Add(1)

@@ -272,33 +272,3 @@ func (l *Loop) exited() {
 		close(l.engine.done)
 	}
 }
-
-// A connList is work for one phase of a turn. What is added while it runs waits
-// for the next turn.
-type connList struct{ next, spare []*Conn }
-
-func (cl *connList) add(c *Conn) { cl.next = append(cl.next, c) }
-
-func (cl *connList) any() bool { return len(cl.next) > 0 }
-
-func (cl *connList) run(f func(*Conn)) {
-	if !cl.any() {
-		return
-	}
-	batch := cl.next
-	cl.next, cl.spare = cl.spare[:0], batch
-	for i, c := range batch {
-		batch[i] = nil
-		f(c)
-	}
-}
-
-// requeue puts back what an interrupted run did not reach.
-func (cl *connList) requeue() {
-	for _, c := range cl.spare {
-		if c != nil {
-			cl.add(c)
-		}
-	}
-	cl.spare = nil
-}

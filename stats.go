@@ -9,9 +9,6 @@ import (
 	"time"
 )
 
-// lagWindow is the least time for which Stats.Lag remembers a slow turn.
-const lagWindow = 30 * time.Second
-
 // Stats describes a loop or a whole engine, as of the end of each loop's last
 // turn. Reading them never waits for a callback.
 type Stats struct {
@@ -173,26 +170,4 @@ func (sum *CloseCounts) add(c CloseCounts) {
 	sum.Aborted += c.Aborted
 	sum.Broken += c.Broken
 	sum.Other += c.Other
-}
-
-// A recentMax is the largest value of this lagWindow and the one before. It needs
-// no timer to forget.
-type recentMax struct {
-	end               time.Duration // of the current window
-	current, previous time.Duration
-}
-
-func (r *recentMax) add(now, value time.Duration) {
-	if now >= r.end {
-		if r.previous = r.current; now >= r.end+lagWindow {
-			r.previous = 0
-		}
-		r.current, r.end = 0, now.Truncate(lagWindow)+lagWindow
-	}
-	r.current = max(r.current, value)
-}
-
-func (r *recentMax) at(now time.Duration) time.Duration {
-	r.add(now, 0)
-	return max(r.current, r.previous)
 }

@@ -24,8 +24,8 @@ func TestDrainSpreadEndsTheContextsInTurn(t *testing.T) {
 	}
 	began := time.Now()
 	must(t, s.Shutdown(t.Context()))
-	for i := range time.Duration(clients) {
-		if after, turn := enginetest.Receive(t, ended).Sub(began), spread*i/clients; after < turn {
+	for i := range clients {
+		if after, turn := enginetest.Receive(t, ended).Sub(began), spread*time.Duration(i)/clients; after < turn {
 			t.Errorf("handler %d ended after %v, before its turn at %v", i, after, turn)
 		}
 	}

@@ -41,11 +41,8 @@ type Listener struct {
 // reports an end without close_notify as [eddy.ErrTruncated]. With ProxyFrom it gets
 // a connection that has the header's addresses: see [ProxyHeaderOf].
 func (s *Server) Listen(addr string, h Handler, opts *eddy.ListenOptions) (*Listener, error) {
-	if h == nil {
-		return nil, errNoHandler
-	}
 	o := *cmp.Or(opts, &eddy.ListenOptions{})
-	setup, err := setupOptions(o)
+	ln, err := newListener(h, o)
 	if err != nil {
 		return nil, err
 	}
@@ -55,16 +52,14 @@ func (s *Server) Listen(addr string, h Handler, opts *eddy.ListenOptions) (*List
 		// behind the back of package net, which spends four calls on each.
 		o.Socket.KeepAlive, o.Socket.Control = -1, sock.Dialer(socket).Control
 	}
-	inner, err := o.Listen(addr)
-	if err != nil {
+	if ln.inner, err = o.Listen(addr); err != nil {
 		return nil, err
 	}
-	ln := &Listener{inner: inner, handler: h, setup: setup}
-	if needsConfiguring(inner, socket) {
+	if needsConfiguring(ln.inner, socket) {
 		ln.socket = &socket
 	}
 	if err := s.start(ln); err != nil {
-		_ = inner.Close() // it was never used
+		_ = ln.inner.Close() // it was never used
 		return nil, err
 	}
 	return ln, nil
@@ -89,15 +84,12 @@ func beyondNet(o sock.Options) bool {
 // engine's shutdown drains the server too. opts may be nil. Its fields before
 // Socket, and that one's Control, come too late to apply.
 func (s *Server) AdoptListener(ln net.Listener, h Handler, opts *eddy.ListenOptions) (*Listener, error) {
-	if h == nil {
-		return nil, errNoHandler
-	}
 	o := *cmp.Or(opts, &eddy.ListenOptions{})
-	setup, err := setupOptions(o)
+	adopted, err := newListener(h, o)
 	if err != nil {
 		return nil, err
 	}
-	adopted := &Listener{inner: ln, handler: h, setup: setup}
+	adopted.inner = ln
 	if socket := sock.Options(o.Socket); socket.KeepAlive != 0 || beyondNet(socket) {
 		adopted.socket = &socket
 	}
@@ -105,6 +97,14 @@ func (s *Server) AdoptListener(ln net.Listener, h Handler, opts *eddy.ListenOpti
 		return nil, err
 	}
 	return adopted, nil
+}
+
+func newListener(h Handler, o eddy.ListenOptions) (*Listener, error) {
+	if h == nil {
+		return nil, errNoHandler
+	}
+	setup, err := setupOptions(o)
+	return &Listener{handler: h, setup: setup}, err
 }
 
 func (s *Server) start(ln *Listener) error {

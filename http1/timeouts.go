@@ -69,9 +69,9 @@ func (r *Request) suspendTimeout() {
 // extendCloseTimeout allows another CloseTimeout for each bodyStep that may still be
 // on its way. A client that takes nothing is left to StallTimeout.
 func (c *conn) extendCloseTimeout() {
-	steps := time.Duration(1 + min(c.Written()+int64(c.Queued()), maxInKernel)/bodyStep)
-	if timeout := c.Limits().CloseTimeout; steps > 1 && timeout > 0 && timeout < longestTimeout/steps {
-		_ = c.SetLimits(eddy.Limits{CloseTimeout: steps * timeout}) // it contradicts nothing
+	steps := 1 + min(c.Written()+int64(c.Queued()), maxInKernel)/bodyStep
+	if timeout := c.Limits().CloseTimeout; steps > 1 && timeout > 0 && timeout < longestTimeout/time.Duration(steps) {
+		_ = c.SetLimits(eddy.Limits{CloseTimeout: time.Duration(steps) * timeout}) // it contradicts nothing
 	}
 }
 
