@@ -255,3 +255,11 @@ func FuzzParser(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, input string, step uint8) { checkAnyInput(t, input, 1+int(step)+len(input)/256) })
 }
+
+func TestAnErrorCanBeLoggedWhateverByteCausedIt(t *testing.T) {
+	p := resp.Parser{Strict: true}
+	_, _, err := p.Parse([]byte("\r\n"), nil)
+	if want := `resp: protocol error: expected '*', got '\r'`; err == nil || err.Error() != want {
+		t.Errorf("got %q, want %q", err, want)
+	}
+}

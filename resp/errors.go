@@ -1,6 +1,9 @@
 package resp
 
-import "errors"
+import (
+	"errors"
+	"strconv"
+)
 
 var (
 	// ErrHTTP means that the peer is speaking HTTP, as when a web page makes a
@@ -21,7 +24,11 @@ type ProtocolError struct {
 	Offset int
 }
 
-func (e *ProtocolError) Error() string { return "resp: protocol error: " + e.Reason }
+// Error escapes the peer's byte that Reason may hold, so that it is safe to log.
+func (e *ProtocolError) Error() string {
+	quoted := strconv.Quote(e.Reason)
+	return "resp: protocol error: " + quoted[1:len(quoted)-1]
+}
 
 func malformed(offset int, reason string) error {
 	return &ProtocolError{Reason: reason, Offset: offset}

@@ -74,7 +74,7 @@ var replyCases = map[string]string{
 	",one\r\n":                                      "invalid value of type ','",
 	"(1.5\r\n":                                      "invalid value of type '('",
 	"_x\r\n":                                        "invalid value of type '_'",
-	"HTTP/1.1":                                      `unknown reply type "H"`,
+	"HTTP/1.1":                                      "unknown reply type 'H'",
 	"+" + strings.Repeat("x", 64<<10):               "too big reply line",
 	strings.Repeat("*1\r\n", 64) + "_\r\n":          strings.Repeat("*1[", 64) + "_" + strings.Repeat("]", 64),
 	strings.Repeat("*1\r\n", 65):                    "reply is nested too deeply",

@@ -76,7 +76,7 @@ func (p *ReplyParser) check(it *item, in []byte, at int) (whole bool, err error)
 	switch Kind(in[at]) {
 	case Simple, Error, Int, Bulk, Array, Null, Bool, Double, BigNumber, BulkError, Verbatim, Map, Set, Push, attribute:
 	default:
-		return false, malformed(at, "unknown reply type "+strconv.Quote(string(in[at:at+1])))
+		return false, malformed(at, "unknown reply type '"+string(in[at:at+1])+"'")
 	}
 	lineFeed, tooBig := findLineEnd(in, at, &p.searched, '\n')
 	switch {
