@@ -5,7 +5,7 @@
 # AUTOBAHN_PREFIX names a directory in which to keep that installation between runs.
 
 step_autobahn() {
-	local work server addr prefix
+	local work server addr prefix cases part client clients=()
 	install_packages jq
 	work=$(mktemp -d)
 	# shellcheck disable=SC2064 # the locals are gone by the time the trap runs
@@ -28,12 +28,23 @@ step_autobahn() {
 	done
 	[[ $addr ]] || die "eddy http did not start: $(<"$work/log")"
 
-	jq -n --arg url "ws://${addr#addr=}/ws" --arg outdir "$work/report" \
-		'{$outdir, servers: [{agent: "eddy", $url}], cases: ["*"], "exclude-cases": [], "exclude-agent-cases": {}}' \
-		>"$work/spec.json"
-	"$prefix/bin/wstest" -m fuzzingclient -s "$work/spec.json" -u 0 >"$work/wstest.log" 2>&1 ||
-		die "wstest failed: $(tail "$work/wstest.log")"
-	autobahn_judge "$work/report/index.json"
+	# Nearly all the time is Python's, in the compression cases, so three clients share them.
+	for cases in '1.* 2.* 3.* 4.* 5.* 6.* 7.* 9.* 10.* 12.1.* 12.2.* 12.3.* 12.4.*' \
+		'12.5.* 13.1.* 13.2.* 13.3.*' '13.4.* 13.5.* 13.6.* 13.7.*'; do
+		part=$work/part${#clients[@]}
+		jq -n --arg url "ws://${addr#addr=}/ws" --arg outdir "$part" --arg cases "$cases" \
+			'{$outdir, servers: [{agent: "eddy", $url}], cases: ($cases | split(" ")), "exclude-cases": [], "exclude-agent-cases": {}}' \
+			>"$part.json"
+		"$prefix/bin/wstest" -m fuzzingclient -s "$part.json" -u 0 >"$part.log" 2>&1 &
+		clients+=($!)
+	done
+	# shellcheck disable=SC2064 # as above
+	trap "kill $server ${clients[*]} 2>/dev/null || true; rm -rf '$work'" EXIT
+	for client in "${clients[@]}"; do
+		wait "$client" || die "wstest failed: $(tail "$work"/part*.log)"
+	done
+	jq -s '{eddy: (map(.eddy) | add)}' "$work"/part*/index.json >"$work/index.json"
+	autobahn_judge "$work/index.json"
 	kill "$server"
 	wait "$server" || die "eddy http did not drain: $(<"$work/log")"
 }
