@@ -71,7 +71,7 @@ func decodeSlowly(in []byte, limit int) (units []string, ok bool) {
 			payload[i] = in[n+i] ^ h.Key[i%4]
 		}
 		if in = in[n+len(payload):]; h.Kind.isControl() {
-			units = append(units, fmt.Sprint(h.Kind, false, payload))
+			units = append(units, fmt.Sprintf("%v %v %q", h.Kind, false, payload))
 			continue
 		}
 		if (h.Kind == Continuation) == (first.Kind == Continuation) {
@@ -87,7 +87,7 @@ func decodeSlowly(in []byte, limit int) (units []string, ok bool) {
 			if first.Kind == Text && !first.Compressed && !utf8.Valid(msg) {
 				return units, false
 			}
-			units, first, msg = append(units, fmt.Sprint(first.Kind, first.Compressed, msg)), Header{}, nil
+			units, first, msg = append(units, fmt.Sprintf("%v %v %q", first.Kind, first.Compressed, msg)), Header{}, nil
 		}
 	}
 	return units, first.Kind == Continuation
@@ -120,7 +120,7 @@ func compareDecoders(t interface{ Fatalf(string, ...any) }, wire []byte, seed ui
 	random := rand.New(rand.NewPCG(seed, 0))
 	gotOK := feed(wire, limit, func() int { return 1 + random.IntN(1<<random.IntN(10)) }, func(_ *decoder, u *unit, kept, consumed int) {
 		if u.kind != Continuation {
-			got = append(got, fmt.Sprint(u.kind, u.compressed, u.payload))
+			got = append(got, fmt.Sprintf("%v %v %q", u.kind, u.compressed, u.payload))
 		} else if consumed == 0 && kept > inputNeeded(limit) {
 			t.Fatalf("%d bytes are kept", kept)
 		}

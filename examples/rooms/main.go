@@ -77,7 +77,7 @@ func rooms(hub *broadcast.Hub) eddy.Handler {
 	var routes http1.Router
 	routes.Route("GET /rooms/{name}", func(r *http1.Request) {
 		if name := r.Param("name"); len(name) <= maxNameBytes {
-			sockets.Upgrade(r, &member{hub: hub, room: string(name)}) // answers a bad handshake itself
+			_, _ = sockets.Upgrade(r, &member{hub: hub, room: string(name)}) // answers a bad handshake itself
 		} else {
 			r.RespondString(400, "text/plain", "that name is too long\n")
 		}

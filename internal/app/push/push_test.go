@@ -16,7 +16,7 @@ import (
 )
 
 func TestEachTransportGetsOneMessageForEachPost(t *testing.T) {
-	each(t, Config{}, func(t *testing.T, r *rig) {
+	each(t, Config{}, func(_ *testing.T, r *rig) {
 		socket, stream, plain, other := r.socket("main"), r.stream("main"), r.plain(), r.stream("other")
 		for _, test := range []struct{ msg, frame, event, line string }{
 			{"héllo", "\x81\x06héllo", "data: héllo\n\n", "héllo\n"},
