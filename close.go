@@ -237,9 +237,9 @@ func (c *Conn) finish() {
 			_ = l.call(func(*Loop) { release() }) // logged, and the connection is gone
 		}
 		reason, c.rare.flushes = c.rare.reason, nil
-		for c.rare.timers != nil {
-			c.rare.timers.Stop()
-		}
+	}
+	for c.timers != nil {
+		c.timers.Stop()
 	}
 	l.stats.Conns--
 	if !c.has(dialled) {

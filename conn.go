@@ -39,6 +39,7 @@ type Conn struct {
 	timer    wheel.Entry[expirer] // for the nearest of all its timeouts
 	local    *net.Addr            // shared with the listener's other connections
 	peer     netip.AddrPort
+	timers   *Timer // those that are running
 	rare     *rareState
 }
 
@@ -52,7 +53,6 @@ type rareState struct {
 	taken    int64 // output that the peer had acknowledged at takenAt
 	takenAt  time.Duration
 	flushes  []flushWaiter
-	timers   *Timer        // those that are running
 	due      []func(*Conn) // see soon
 
 	setup    *setup

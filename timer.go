@@ -104,11 +104,10 @@ func (t *Timer) runAt(due time.Duration) {
 		if c.has(ended) {
 			return
 		}
-		rare := c.needRare()
-		if t.next = rare.timers; t.next != nil {
+		if t.next = c.timers; t.next != nil {
 			t.next.prev = t
 		}
-		rare.timers = t
+		c.timers = t
 	}
 	t.due = due
 	t.loop.timers.Schedule(&t.entry, due)
@@ -121,7 +120,7 @@ func (t *Timer) unlink() {
 	if t.prev != nil {
 		t.prev.next = t.next
 	} else {
-		t.conn.rare.timers = t.next
+		t.conn.timers = t.next
 	}
 	if t.next != nil {
 		t.next.prev = t.prev
