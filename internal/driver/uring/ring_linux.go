@@ -24,7 +24,7 @@ type ring struct {
 	cqes                []cqe
 	queuedTo, submitted uint32 // our copies of the submission tail and head
 	reaped              uint32 // our copy of the completion head
-	backlog             []sqe  // requests that found the queue full, oldest first
+	backlog             backlog
 	waitFlags           uintptr
 	wait                waitArgs
 }
@@ -93,9 +93,8 @@ func (r *ring) full() bool { return int(r.queuedTo-r.submitted) == len(r.sqes) }
 // next returns the entry for a new request, which the caller must overwrite.
 // Requests reach the kernel in order, on the next enter that has room.
 func (r *ring) next() *sqe {
-	if len(r.backlog) > 0 || r.full() {
-		r.backlog = append(r.backlog, sqe{})
-		return &r.backlog[len(r.backlog)-1]
+	if !r.backlog.empty() || r.full() {
+		return r.backlog.add()
 	}
 	return r.nextInQueue()
 }
@@ -107,7 +106,7 @@ func (r *ring) nextInQueue() *sqe {
 
 func (r *ring) completion(i uint32) *cqe { return &r.cqes[i&uint32(len(r.cqes)-1)] }
 
-func (r *ring) hasRequests() bool { return r.queuedTo != r.submitted || len(r.backlog) > 0 }
+func (r *ring) hasRequests() bool { return r.queuedTo != r.submitted || !r.backlog.empty() }
 
 // hasDeferredWork reports whether an enter is known to have completions to post.
 func (r *ring) hasDeferredWork() bool { return r.sqFlags.Load()&(sqTaskrun|sqCQOverflow) != 0 }
@@ -115,11 +114,8 @@ func (r *ring) hasDeferredWork() bool { return r.sqFlags.Load()&(sqTaskrun|sqCQO
 // submit hands over the queued requests and collects completions. It does not
 // block, so it can skip the scheduler.
 func (r *ring) submit() error {
-	for len(r.backlog) > 0 && !r.full() {
-		*r.nextInQueue() = r.backlog[0]
-		if r.backlog = r.backlog[1:]; len(r.backlog) == 0 {
-			r.backlog = nil
-		}
+	for !r.backlog.empty() && !r.full() {
+		*r.nextInQueue() = r.backlog.take()
 	}
 	r.sqTail.Store(r.queuedTo)
 	_, _, errno := unix.RawSyscall6(unix.SYS_IO_URING_ENTER, uintptr(r.fd), uintptr(r.queuedTo-r.submitted), 0, enterGetEvents, 0, 0)
