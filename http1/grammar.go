@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"net/netip"
+	"strconv"
 )
 
 // A class is a set of bytes from the grammars of RFC 9110 and RFC 3986.
@@ -157,7 +159,7 @@ func validHost(p []byte, complete bool) bool {
 	end := skipRun(p, 0, hostByte)
 	if len(p) > 0 && p[0] == '[' {
 		end = skip(p, 1, addressByte)
-		if end == 1 || end == len(p) || p[end] != ']' {
+		if end == len(p) || p[end] != ']' || !isIPv6(p[1:end]) {
 			return false
 		}
 		end++
@@ -165,5 +167,37 @@ func validHost(p []byte, complete bool) bool {
 	if end == len(p) {
 		return !complete
 	}
-	return end > 0 && p[end] == ':' && skip(p, end+1, digitByte) == len(p) && (!complete || end+1 < len(p))
+	return end > 0 && p[end] == ':' && skip(p, end+1, digitByte) == len(p) && (!complete || isPort(p[end+1:]))
+}
+
+func isPort(digits []byte) bool {
+	port, err := strconv.ParseUint(string(digits), 10, 16)
+	return err == nil && port != 0
+}
+
+// isIPv6 takes bytes of class addressByte. It leaves only the rare dotted tail to
+// netip, which would cost every request to such a host an allocation.
+func isIPv6(p []byte) bool {
+	groups := 0
+	p, elided := bytes.CutPrefix(p, []byte("::"))
+	for len(p) > 0 {
+		end := skip(p, 0, hexByte)
+		switch rest := p[end:]; {
+		case end == 0 || end > 4 || string(rest) == ":":
+			return false
+		case len(rest) == 0:
+			p = nil
+		case rest[0] == '.':
+			if tail, _ := netip.ParseAddr(string(p)); !tail.Is4() {
+				return false
+			}
+			p, groups = nil, groups+1
+		case rest[1] == ':' && !elided:
+			p, elided = rest[2:], true
+		default:
+			p = rest[1:]
+		}
+		groups++
+	}
+	return elided && groups < 8 || !elided && groups == 8
 }

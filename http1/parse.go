@@ -235,11 +235,7 @@ func (h *Head) interpret(hosts int) *Error {
 		case named(name, "transfer-encoding"):
 			codings, coding = codings+1, value
 		case named(name, "expect") && !h.http10:
-			if equalFold(value, "100-continue") {
-				h.expectsContinue = true
-			} else {
-				h.expectsOther = true
-			}
+			h.parseExpectations(value)
 		}
 	}
 	h.keepAlive = !wantsClose && (!h.http10 || wantsKeepAlive)
@@ -269,6 +265,17 @@ func named(text []byte, word string) bool {
 		}
 	}
 	return true
+}
+
+func (h *Head) parseExpectations(list []byte) {
+	for len(list) > 0 {
+		var element []byte
+		if element, list = nextElement(list); equalFold(element, "100-continue") {
+			h.expectsContinue = true
+		} else if len(element) > 0 {
+			h.expectsOther = true
+		}
+	}
 }
 
 func (h *Head) parseLength(value []byte) bool {

@@ -3,6 +3,7 @@ package http1_test
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -26,6 +27,7 @@ func TestValidInputAtEverySplit(t *testing.T) {
 		"chunk extensions":    {chunked("/echo", "1;a;b=c ; d = \"\\\";\"\r\nx\r\n0;z\r\n\r\n"), "200 x"},
 		"body like a request": {post("/hello", "\r\n"+request("GET /panic")) + hello, "200 hi, 200 hi"},
 		"continue":            {post("/echo", "abc", "Expect: 100-Continue") + hello, "100, 200 abc, 200 hi"},
+		"continue in a list":  {post("/echo", "a", "Expect: ,100-continue, 100-continue") + post("/echo", "b", "Expect:"), "100, 200 a, 200 b"},
 		"continue in 1.0":     {"POST /echo HTTP/1.0\r\nExpect: 100-continue\r\nContent-Length: 1\r\n\r\nx", "200 x close"},
 		"slow among fast":     {hello + post("/slow/a", "b") + hello + request("GET /slow/c"), "200 hi, 200 ab, 200 hi, 200 c"},
 		"streamed both ways":  {post("/stream/echo", "abc", "Expect: 100-continue") + hello, "100, 200 abc, 200 hi"},
@@ -55,10 +57,12 @@ func TestBadInputIsRefusedAndNothingBehindItHandled(t *testing.T) {
 			request("GET /\x00"), request("GET /\x7f"), request("GET /\xff"), request("GET a:80"), request("GET ftp://a/"),
 			request("GET http:///"), request("GET http://u@a/"), request("GET http:/a"),
 			request("CONNECT /"), request("CONNECT a"), request("CONNECT a:"), request("CONNECT :1"), request("CONNECT a:1/"),
+			request("CONNECT a:0"), request("CONNECT a:65536"), request("CONNECT [abc]:1"), request("GET http://[1.2.3.4]/"),
 			request("CONNECT a:1", cl+"1"), request("CONNECT a:1", te+"chunked"),
 
 			"GET / HTTP/1.1\r\n\r\n", "GET http://a/ HTTP/1.1\r\n\r\n", with("Host: a"),
 			host("a b"), host(":80"), "GET / HTTP/1.1\r\nhost:a/\r\n\r\n", host("a,b"), host("a/"), host("u@a"), host("a:x"), host("[::1"), host("[]"), host("[::1]x"),
+			host("[:::]"), host("[1]"),
 
 			"GET / HTTP/1.1\nHost: a\n\n", "GET / HTTP/1.1\r\nHost: a\n\r\n", "GET / HTTP/1.1\r\nHost: a\r\n\n",
 			"GET / HTTP/1.1\r\n Host: a\r\n\r\n", with("A: b\rC: d"), with("A: b\r"), with("A: b", " folded"), with("A: b", "\t"),
@@ -79,7 +83,7 @@ func TestBadInputIsRefusedAndNothingBehindItHandled(t *testing.T) {
 			chunked("/hello", "1\nx\r\n0\r\n\r\n"), chunked("/stream/count", "1\r\nx\n0\r\n\r\n"),
 		},
 		413: {with(cl + "8388609"), with(cl+"8388609", "Expect: 100-continue"), chunks("800001\r\n"), chunks("7fffffffffffffff\r\n")},
-		417: {with("Expect: a miracle")},
+		417: {with("Expect: a miracle"), with("Expect: 100-continue, more")},
 		501: {with(te + "gzip, chunked")},
 		505: {line("GET / HTTP/2.0"), line("GET / HTTP/0.9"), "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"},
 	} {
@@ -93,6 +97,21 @@ func TestBadInputIsRefusedAndNothingBehindItHandled(t *testing.T) {
 				t.Errorf("%q closed with %v", input, reason)
 			}
 			expect(t, input, summary(atEverySplit(t, site(), input+hello)), fmt.Sprintf("%d close", status))
+		}
+	}
+}
+
+func TestHostInBracketsMustBeAnIPv6Address(t *testing.T) {
+	var head http1.Head
+	for _, start := range []string{"", "::", "1::", "1:2:3:4:", "1:2:3:4:5:6", "1::3:4:5:6:"} {
+		parts := []string{"", ":", "::", "aB", "1:", "12345", "1.2.3.4", "255.0.0.", "256", "01"}
+		for i := range len(parts) * len(parts) * len(parts) {
+			text := start + parts[i%10] + parts[i/10%10] + parts[i/100]
+			address, _ := netip.ParseAddr(text)
+			_, err := http1.ParseHead(&head, []byte("GET / HTTP/1.1\r\nHost: ["+text+"]\r\n\r\n"), 0, 0)
+			if (err == nil) != address.Is6() {
+				t.Fatalf("[%s] gives %v", text, err)
+			}
 		}
 	}
 }

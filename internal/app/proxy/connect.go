@@ -34,7 +34,9 @@ func (h *handshake) takeHTTPRequest(in []byte) (n int, err error) {
 func headFailure(err error) *failure {
 	if refusal, ok := errors.AsType[*http1.Error](err); ok {
 		switch refusal.Status {
-		case http.StatusRequestURITooLong, http.StatusRequestHeaderFieldsTooLarge:
+		case http.StatusRequestURITooLong:
+			return errLineTooLong
+		case http.StatusRequestHeaderFieldsTooLarge:
 			return errHeadTooLarge
 		case http.StatusHTTPVersionNotSupported:
 			return errHTTPVersion

@@ -25,6 +25,7 @@ var (
 	errMalformed    = &failure{socksGeneralFailure, http.StatusBadRequest, "the request is not valid SOCKS5 or HTTP CONNECT"}
 	errSOCKS4       = &failure{socksGeneralFailure, http.StatusBadRequest, "SOCKS4 is not supported; use SOCKS5"}
 	errHTTPVersion  = &failure{socksGeneralFailure, http.StatusHTTPVersionNotSupported, "only HTTP/1 is supported"}
+	errLineTooLong  = &failure{socksGeneralFailure, http.StatusRequestURITooLong, "the request line is too long"}
 	errHeadTooLarge = &failure{socksGeneralFailure, http.StatusRequestHeaderFieldsTooLarge, "the request is too large"}
 	errTooSlow      = &failure{socksGeneralFailure, http.StatusRequestTimeout, "the request did not arrive in time"}
 	errNotConnect   = &failure{socksCommandNotSupported, http.StatusMethodNotAllowed, "this proxy only makes tunnels; use CONNECT"}

@@ -154,6 +154,8 @@ func TestEachBadRequestGetsItsProtocolsRefusal(t *testing.T) {
 		{nil, httpConnect("a:65536"), "HTTP/1.1 400 "},
 		{nil, httpConnect("a:1/path"), "HTTP/1.1 400 "},
 		{nil, httpConnect("user@a:1"), "HTTP/1.1 400 "},
+		{nil, httpConnect("[cafe.de]:1"), "HTTP/1.1 400 "},
+		{nil, "GET /" + strings.Repeat("a", 8<<10), "HTTP/1.1 414 "},
 		{nil, httpConnect(strings.Repeat("a", maxHostName+1) + ":1"), "HTTP/1.1 400 "},
 		{nil, httpConnect("a:1", "Content-Length: 1\r\n"), "HTTP/1.1 400 "},
 		{nil, httpConnect("a:1", "Transfer-Encoding: chunked\r\n"), "HTTP/1.1 400 "},
