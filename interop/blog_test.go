@@ -28,8 +28,8 @@ func startBlog(t *testing.T, config blog.Config, posts []store.Post) string {
 	site, err := blog.New(db, config)
 	must(t, err)
 	t.Cleanup(site.Close)
-	engine := enginetest.Start(t, eddy.Config{Loops: 2})
-	return "http://" + enginetest.Listen(t, engine, site.Handler(engine), nil)
+	_, addr := enginetest.Serve(t, eddy.Config{Loops: 2}, site.Handler())
+	return "http://" + addr
 }
 
 func TestBlogFeedInGofeed(t *testing.T) {

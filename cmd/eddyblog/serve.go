@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"runtime"
 	"time"
 
 	"github.com/eddy/eddy"
@@ -51,6 +52,11 @@ func runServe(args []string) error {
 			return err
 		}
 		defer site.Close()
-		return srv.Run(ctx, log, func(e *eddy.Engine) (eddy.Handler, error) { return site.Handler(e), nil })
+		return srv.Run(ctx, log, func(e *eddy.Engine) (eddy.Handler, error) {
+			// Where a loop shares one of the runtime's processors with a search, requests
+			// wait for tens of milliseconds. The system shares out the cores much better.
+			runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), len(e.Loops())+site.Processors()))
+			return site.Handler(), nil
+		})
 	})
 }

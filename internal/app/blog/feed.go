@@ -17,7 +17,7 @@ const (
 )
 
 func (s *Site) renderFeed(index *search.Index, origin string) (*response, error) {
-	posts, err := s.blog.Posts(index.Find("", nil, feedSize, nil).IDs...)
+	posts, err := s.blog.Posts(index.Find("", nil, feedSize).IDs...)
 	if err != nil {
 		return nil, err
 	}

@@ -2,7 +2,6 @@ package blog
 
 import (
 	"fmt"
-	"runtime"
 	"runtime/debug"
 
 	"github.com/eddy/eddy"
@@ -53,33 +52,25 @@ func (s *Site) serve(r *http1.Request, a address) {
 		cache.finish(a, s.look.busy)
 		return
 	}
-	loop := r.Conn().Loop()
-	loop.Yield()
+	r.Conn().Loop().Yield()
 	s.working.Go(func() {
 		lane.running <- struct{}{}
 		defer func() { <-lane.running; <-lane.pending }()
 		// A reader who types on has left the searches for the earlier letters.
 		if !cache.abandon(a) {
-			cache.finish(a, s.renderOrFail(e, a, loop))
+			cache.finish(a, s.renderOrFail(e, a))
 		}
 	})
 }
 
-// takeTurns lets other goroutines run, and has loop hand the processor back. Left
-// to itself it would go to sleep holding it, for milliseconds at each pause.
-func takeTurns(loop *eddy.Loop) {
-	_ = loop.Do((*eddy.Loop).Yield) // a loop that has stopped holds nothing
-	runtime.Gosched()
-}
-
-func (s *Site) renderOrFail(e *edition, a address, loop *eddy.Loop) (resp *response) {
+func (s *Site) renderOrFail(e *edition, a address) (resp *response) {
 	defer func() {
 		if value := recover(); value != nil {
 			s.log.Error("rendering panicked", "panic", fmt.Sprint(value), "stack", string(debug.Stack()))
 			resp = s.look.broken
 		}
 	}()
-	resp, err := s.render(e, a, func() { takeTurns(loop) })
+	resp, err := s.render(e, a)
 	if err != nil {
 		s.log.Error("a page cannot be rendered", "cause", err)
 		return s.look.broken

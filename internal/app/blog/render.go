@@ -46,20 +46,20 @@ func (l *look) postView(p store.Post) postView {
 }
 
 // render blocks, so it is not for a loop.
-func (s *Site) render(e *edition, a address, pause func()) (*response, error) {
+func (s *Site) render(e *edition, a address) (*response, error) {
 	switch {
 	case a.kind == postPage:
 		return s.renderPost(a.id, a.origin)
 	case a.kind == feedPage:
 		return s.renderFeed(e.index, a.origin)
 	case a.paged:
-		return s.renderTimeline(e.index, a.query, &a.before, pause)
+		return s.renderTimeline(e.index, a.query, &a.before)
 	}
-	return s.renderTimeline(e.index, a.query, nil, pause)
+	return s.renderTimeline(e.index, a.query, nil)
 }
 
-func (s *Site) renderTimeline(index *search.Index, query string, before *search.Key, pause func()) (*response, error) {
-	l, page := s.look, index.Find(query, before, pageSize, pause)
+func (s *Site) renderTimeline(index *search.Index, query string, before *search.Key) (*response, error) {
+	l, page := s.look, index.Find(query, before, pageSize)
 	posts, err := s.blog.Posts(page.IDs...)
 	if err != nil {
 		return nil, err

@@ -34,8 +34,7 @@ func start(t *testing.T, config Config, posts ...store.Post) *rig {
 	r.Site, err = New(blog, config)
 	must(t, err)
 	t.Cleanup(r.Close)
-	engine := enginetest.Start(t, eddy.Config{Loops: 2})
-	r.addr = enginetest.Listen(t, engine, r.Handler(engine), nil)
+	_, r.addr = enginetest.Serve(t, eddy.Config{Loops: 2}, r.Handler())
 	return r
 }
 

@@ -56,10 +56,9 @@ func ParseBaseURL(text string) (*url.URL, error) {
 	return u, nil
 }
 
-// Handler returns the site's handler for engine. It leaves idle connections to
+// Handler returns the site's handler. It leaves idle connections to
 // [eddy.Limits].IdleTimeout.
-func (s *Site) Handler(engine *eddy.Engine) eddy.Handler {
-	s.anyLoop.Store(engine.Loops()[0])
+func (s *Site) Handler() eddy.Handler {
 	routes := map[string]func(*http1.Request){
 		"/":           s.serveTimeline,
 		"/tweet/{id}": s.servePost,

@@ -14,7 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/eddy/eddy"
 	"github.com/eddy/eddy/internal/app/blog/search"
 	"github.com/eddy/eddy/internal/app/blog/store"
 )
@@ -48,7 +47,6 @@ type Site struct {
 	log     *slog.Logger
 	look    *look
 	edition atomic.Pointer[edition]
-	anyLoop atomic.Pointer[eddy.Loop] // to take turns with while reading a large change
 
 	// Searches have a lane of their own, so that no number of them delays a page.
 	pageLane, searchLane *lane
@@ -80,7 +78,7 @@ func New(blog *store.Store, config Config) (*Site, error) {
 	if s.log == nil {
 		s.log = slog.Default()
 	}
-	index, err := new(search.Index).Update(blog, nil)
+	index, err := new(search.Index).Update(blog)
 	if err != nil {
 		return nil, err
 	}
@@ -93,6 +91,10 @@ func New(blog *store.Store, config Config) (*Site, error) {
 	return s, nil
 }
 
+// Processors returns how many the site can keep busy for long, beside the loops: with
+// searches, and with reading a large change.
+func (s *Site) Processors() int { return cap(s.searchLane.running) + 1 }
+
 // Close waits for the site's goroutines. Call it once the engine has stopped, and
 // before closing the store.
 func (s *Site) Close() {
@@ -102,7 +104,7 @@ func (s *Site) Close() {
 
 // publish renders the front page first, so that no reader ever waits for it.
 func (s *Site) publish(index *search.Index) error {
-	front, err := s.renderTimeline(index, "", nil, nil)
+	front, err := s.renderTimeline(index, "", nil)
 	if err == nil {
 		s.edition.Store(&edition{index, front, newCache(pageCacheBytes), newCache(queryCacheBytes)})
 	}
@@ -130,11 +132,7 @@ func (s *Site) follow(ctx context.Context) {
 
 func (s *Site) refresh() error {
 	shown := s.edition.Load().index
-	index, err := shown.Update(s.blog, func() {
-		if loop := s.anyLoop.Load(); loop != nil {
-			takeTurns(loop)
-		}
-	})
+	index, err := shown.Update(s.blog)
 	if err != nil || index == shown {
 		return err
 	}

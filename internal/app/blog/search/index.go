@@ -13,10 +13,6 @@ import (
 	"github.com/eddy/eddy/internal/app/blog/store"
 )
 
-// turnBytes is how much text is scanned between two pauses: under a
-// millisecond's worth, where the runtime would allow ten.
-const turnBytes = 1 << 20
-
 // A Key is a place in the timeline. It stays valid whatever is posted or deleted.
 type Key struct {
 	// Second is the post's date. Finer parts would only show in which order its
@@ -46,8 +42,8 @@ type Index struct {
 func (x *Index) Len() int { return len(x.entries) }
 
 // Update returns an index of the blog as it is now, which is x if nothing has
-// changed. It reads only what has, and calls pause as Find does.
-func (x *Index) Update(blog *store.Store, pause func()) (*Index, error) {
+// changed. It reads only what has.
+func (x *Index) Update(blog *store.Store) (*Index, error) {
 	switch revision, err := blog.Revision(); {
 	case err != nil:
 		return nil, err
@@ -58,7 +54,6 @@ func (x *Index) Update(blog *store.Store, pause func()) (*Index, error) {
 	}
 	var fresh []entry
 	var folded []byte
-	turn := turn{pause: pause}
 	changed := make(map[int64]bool)
 	revision, err := blog.Changes(x.Revision, func(p store.Post) {
 		if x.Len() > 0 {
@@ -68,7 +63,6 @@ func (x *Index) Update(blog *store.Store, pause func()) (*Index, error) {
 			folded = appendFolded(folded[:0], []byte(p.Text))
 			fresh = append(fresh, entry{Key{p.Date.Unix(), p.ID}, slices.Clone(folded)})
 		}
-		turn.spend(8 * len(p.Text)) // which is that much slower to load than to scan
 	})
 	if err != nil {
 		return nil, err
@@ -104,11 +98,10 @@ type Page struct {
 
 // Find returns up to size posts that contain query, ignoring case, and are older
 // than before, unless that is nil. The empty query matches all, without a scan.
-// A long scan calls pause now and then, unless that is nil.
-func (x *Index) Find(query string, before *Key, size int, pause func()) Page {
+func (x *Index) Find(query string, before *Key, size int) Page {
 	count, at := x.Len(), func(i int) Key { return x.entries[i].Key }
 	if query != "" {
-		matches := x.scan(newNeedle(Fold(query)), pause)
+		matches := x.scan(newNeedle(Fold(query)))
 		count, at = len(matches), func(i int) Key { return x.entries[matches[i]].Key }
 	}
 	end := count
@@ -130,27 +123,11 @@ func (x *Index) Find(query string, before *Key, size int, pause func()) Page {
 }
 
 // scan returns the positions of the entries that contain needle.
-func (x *Index) scan(needle *needle, pause func()) (matches []int32) {
-	turn := turn{pause: pause}
+func (x *Index) scan(needle *needle) (matches []int32) {
 	for i := range x.entries {
-		text := x.entries[i].folded
-		if needle.in(text) {
+		if needle.in(x.entries[i].folded) {
 			matches = append(matches, int32(i))
 		}
-		turn.spend(len(text))
 	}
 	return matches
-}
-
-// A turn keeps long work from delaying a loop that shares its processor.
-type turn struct {
-	pause func()
-	spent int
-}
-
-func (t *turn) spend(bytes int) {
-	if t.spent += bytes; t.spent >= turnBytes && t.pause != nil {
-		t.spent = 0
-		t.pause()
-	}
 }

@@ -19,8 +19,8 @@ var must = enginetest.Must
 func readThrough(t *testing.T, x *Index, query string) (ids []int64) {
 	const size = 3
 	var previous Page
-	for page := x.Find(query, nil, size, nil); ; previous, page = page, x.Find(query, page.Older, size, nil) {
-		if ids != nil && !slices.Equal(x.Find(query, page.Newer, size, nil).IDs, previous.IDs) {
+	for page := x.Find(query, nil, size); ; previous, page = page, x.Find(query, page.Older, size) {
+		if ids != nil && !slices.Equal(x.Find(query, page.Newer, size).IDs, previous.IDs) {
 			t.Fatalf("%q: the page before %v is not %v", query, page.IDs, previous.IDs)
 		}
 		if ids = append(ids, page.IDs...); page.Older == nil {
@@ -54,7 +54,7 @@ func TestIndexFollowsRandomChanges(t *testing.T) {
 		if must(t, err); random.IntN(2) == 0 {
 			continue // so that an update meets several changes
 		}
-		x, err = x.Update(blog, nil)
+		x, err = x.Update(blog)
 		must(t, err)
 		slices.SortFunc(live, func(a, b store.Post) int { return cmp.Or(b.Date.Compare(a.Date), cmp.Compare(b.ID, a.ID)) })
 		for _, query := range []string{"", "a", "b", "z"} {
@@ -68,16 +68,8 @@ func TestIndexFollowsRandomChanges(t *testing.T) {
 				t.Fatalf("step %d: %q finds %v, want %v", step, query, got, want)
 			}
 		}
-		if same, err := x.Update(blog, nil); same != x {
+		if same, err := x.Update(blog); same != x {
 			t.Fatalf("with no change there is a new index: %v", err)
 		}
-	}
-}
-
-func TestLongScanPauses(t *testing.T) {
-	x := &Index{entries: slices.Repeat([]entry{{folded: make([]byte, turnBytes/4)}}, 13)}
-	pauses := 0
-	if x.Find("absent", nil, 1, func() { pauses++ }); pauses != 3 {
-		t.Errorf("it paused %d times, want 3", pauses)
 	}
 }
