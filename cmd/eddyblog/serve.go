@@ -2,7 +2,6 @@ package main
 
 import (
 	"os"
-	"runtime"
 	"time"
 
 	"github.com/eddy/eddy"
@@ -53,9 +52,7 @@ func runServe(args []string) error {
 		}
 		defer site.Close()
 		return srv.Run(ctx, log, func(e *eddy.Engine) (eddy.Handler, error) {
-			// Where a loop shares one of the runtime's processors with a search, requests
-			// wait for tens of milliseconds. The system shares out the cores much better.
-			runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), len(e.Loops())+site.Processors()))
+			server.SpareProcessors(e, site.Processors())
 			return site.Handler(), nil
 		})
 	})

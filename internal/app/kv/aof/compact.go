@@ -2,7 +2,6 @@ package aof
 
 import (
 	"errors"
-	"runtime"
 	"time"
 )
 
@@ -81,7 +80,6 @@ func (c *compaction) scan() error {
 		case <-c.log.closing:
 			return errClosed
 		default:
-			runtime.Gosched() // The loops may have no other processor.
 		}
 		if scanned < quota {
 			continue
