@@ -2,6 +2,7 @@ package interop
 
 import (
 	"context"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -18,7 +19,7 @@ func newBrowser(t *testing.T) context.Context {
 	t.Helper()
 	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
 		chromedp.ExecPath(findProgram(t, "chromium")),
-		chromedp.NoSandbox, // which does not start as root, or in most containers
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // the sandbox does not start as root
 		chromedp.DisableGPU,
 		chromedp.WindowSize(1100, 800),
 		chromedp.StartTimeout(browserPatience),

@@ -66,16 +66,6 @@ func startBroker(t *testing.T, socket string) *daemon {
 	return d
 }
 
-func buildPush(t *testing.T) (path string) {
-	path = filepath.Join(t.TempDir(), "eddy")
-	build := exec.CommandContext(t.Context(), "go", "build", "-o", path, "./cmd/eddy")
-	build.Dir = ".."
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
-	return path
-}
-
 type pushNode struct {
 	*daemon
 	addr, tcp, admin string
@@ -214,7 +204,7 @@ func readExactly(r io.Reader, want string) error {
 }
 
 func TestPushNodesOnRedis(t *testing.T) {
-	program := buildPush(t)
+	program := buildEddyCommand(t)
 
 	t.Run("both see one order, which keeps each publisher's", func(t *testing.T) {
 		const each = 200

@@ -62,7 +62,7 @@ func (p pushPage) subscribe(topic, transport string) {
 }
 
 func TestPushInChromium(t *testing.T) {
-	program, browser := buildPush(t), newBrowser(t)
+	program, browser := buildEddyCommand(t), newBrowser(t)
 	const markup = `<img src=x onerror="document.title='forged'"><b>bold</b>`
 
 	for transport, binary := range map[string]string{"ws": "2 bytes: 61 ff", "sse": "a\ufffd"} {
