@@ -15,7 +15,9 @@
 //     the write side unless it carries an error.
 //  6. After End with Close or Reset the only event is Released. It comes once,
 //     when the descriptor is closed and the kernel holds no memory of the
-//     stream. Only then is the token's slot reused.
+//     stream. Only then is the token's slot reused. But a listener may first
+//     report a connection that it had already taken from the kernel's queue,
+//     where another process could have served it.
 //  7. One Poll does a bounded amount of work for each stream and listener, so
 //     that none can starve the others.
 package driver

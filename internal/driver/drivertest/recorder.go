@@ -48,7 +48,7 @@ func (r *recorder) event(name string, t driver.Token, err error, f func(*stream)
 	switch s := r.slots[t.Slot()]; {
 	case s == nil || s.token != t || s.released:
 		r.t.Errorf("%s for token %#x, which is not live", name, t)
-	case s.ended && name != "Released":
+	case s.ended && name != "Released" && name != "Accepted":
 		r.t.Errorf("%s after End", name)
 	default:
 		r.inEvent = true

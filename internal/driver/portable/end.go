@@ -60,7 +60,13 @@ func cutTransport(c net.Conn) {
 
 // retire releases an ended endpoint once its last job is done.
 func (d *portable) retire(e *endpoint) {
-	if e.jobs > 0 || d.discardOrphan(e) {
+	if e.jobs > 0 {
+		return
+	}
+	if l := e.listener; l != nil && l.socket.Object != nil && e.mode == driver.Data {
+		d.accepted(e)
+	}
+	if d.discardOrphan(e) {
 		return
 	}
 	if e.stream != nil {

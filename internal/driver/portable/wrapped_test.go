@@ -115,23 +115,30 @@ func TestAcceptFailureTurnsListenerOff(t *testing.T) {
 	l.accepted[0].Discard()
 }
 
-func TestUndeliveredConnectionIsClosed(t *testing.T) {
-	for _, wholeDriver := range []bool{false, true} {
-		l := newLoop(t)
-		listener, queue := l.listenOnPipes()
-		near, far := pipe(t)
-		queue <- near
-		if wholeDriver {
-			l.stop()
-		} else {
-			l.End(listener, driver.Close)
-			l.until("Released", func() bool { return l.released == 1 })
-		}
-		if err := near.SetDeadline(time.Time{}); err == nil {
-			t.Fatal("the connection is still open")
-		}
-		must(t, wantEOF(far)())
+func TestConnectionAcceptedAsTheListenerEndsIsDelivered(t *testing.T) {
+	l := newLoop(t)
+	listener, queue := l.listenOnPipes()
+	near, _ := pipe(t)
+	queue <- near
+	l.End(listener, driver.Close)
+	l.until("Released", func() bool { return l.released == 1 })
+	if len(l.accepted) != 1 {
+		t.Fatalf("%d connections were reported before Released", len(l.accepted))
 	}
+	must(t, near.SetDeadline(time.Time{})) // which fails once it is closed
+	l.accepted[0].Discard()
+}
+
+func TestUndeliveredConnectionIsClosedWithTheDriver(t *testing.T) {
+	l := newLoop(t)
+	_, queue := l.listenOnPipes()
+	near, far := pipe(t)
+	queue <- near
+	l.stop()
+	if err := near.SetDeadline(time.Time{}); err == nil {
+		t.Fatal("the connection is still open")
+	}
+	must(t, wantEOF(far)())
 }
 
 // A slowCloser is a wrapper whose Close first waits for the peer to read.
