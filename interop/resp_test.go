@@ -108,7 +108,9 @@ func TestRESPCommandsAreReadAsRedisReadsThem(t *testing.T) {
 func TestRESPWritersAndReplyParserAgreeWithRedis(t *testing.T) {
 	addr := startProtocolReference(t, "--enable-debug-command", "yes")
 	for _, v := range []resp.Version{resp.RESP2, resp.RESP3} {
-		ask := func(command string) string { return askInRESP(t, addr, fmt.Sprintf("HELLO %d\n%s\nQUIT\n", v, command))[1] }
+		ask := func(command string) string {
+			return askInRESP(t, addr, fmt.Sprintf("HELLO %d\n%s\nQUIT\n", v, command))[1]
+		}
 		for command, want := range map[string][]byte{
 			"GET missing":                        v.AppendNull(nil),
 			"LPOP missing 1":                     v.AppendNullArray(nil),

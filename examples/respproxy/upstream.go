@@ -22,7 +22,7 @@ type upstream struct {
 	conn    *eddy.Conn // nil unless connected
 	silence *eddy.Timer
 	parser  resp.ReplyParser
-	unsent  []byte           // commands that wait for the dial
+	unsent  []byte       // commands that wait for the dial
 	waiting []*resp.Slot // in the order in which the server will answer
 	paused  []*resp.Conn
 }

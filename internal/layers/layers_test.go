@@ -28,7 +28,8 @@ const (
 var layers = []layer{
 	{"cmd/", public + " internal/app/ outside"},
 	{"examples/", public + " outside"},
-	{"internal/app/apptest internal/app/kv/aof/ledger internal/enginetest internal/leaktest internal/driver/drivertest", public + " internal/ outside"},
+	{"internal/app/apptest internal/app/blog/blogtest internal/app/kv/aof/ledger internal/enginetest internal/leaktest " +
+		"internal/driver/drivertest", public + " internal/ outside"},
 	{"internal/app/", public + " internal/app/ outside"},
 
 	{"eddyprom", ". blocking outside"},
