@@ -124,6 +124,9 @@ func endListener(r *rig) {
 	r.settle()
 	late := r.dial(l)
 	r.release(l, driver.Close)
+	if len(l.accepted) > 0 { // see rule 6
+		r.accept(l).Discard()
+	}
 	r.do(late.readToEnd)
 	// A free TCP port may be another process's by now; the path is still ours.
 	if r.network == "unix" {
