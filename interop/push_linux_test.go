@@ -272,8 +272,10 @@ func TestPushNodesOnRedis(t *testing.T) {
 		quiet := c.a.socket("main")
 		ticking := startPush(t, program, "-broker", "unix://"+c.socket, "-tick", "5ms")
 		ticks := bufio.NewScanner(enginetest.Dial(t, ticking.tcp))
-		if !ticks.Scan() || !ticks.Scan() {
-			t.Fatal(ticks.Err())
+		for range 2 {
+			if !ticks.Scan() {
+				t.Fatal(ticks.Err())
+			}
 		}
 		ticking.publish("main", "no tick")
 		expectMessage(t, quiet, "no tick")
