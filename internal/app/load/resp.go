@@ -28,6 +28,8 @@ const (
 	// firstKey has room for the digits of any other, and is as long as a key of redis-benchmark.
 	firstKey = "eddy:00000000000"
 	okReply  = "+OK\r\n"
+	// maxQuoted is how much of a wrong reply a complaint shows.
+	maxQuoted = 120
 )
 
 // RESPOptions describe the requests of a run against a Redis-protocol server.
@@ -235,8 +237,11 @@ func (s *respSession) match(in []byte, parts ...[]byte) (consumed int, complete 
 		want, got := part[skip:], in[consumed:]
 		n := min(len(want), len(got))
 		if !bytes.Equal(got[:n], want[:n]) {
-			line, _, _ := bytes.Cut(got[1:], []byte("\r"))
-			return 0, false, fmt.Errorf("%.120q came in place of %.40q", got[:1+len(line)], want)
+			line, _, whole := bytes.Cut(got[1:], []byte("\r"))
+			if s.matched+consumed == 0 && got[0] == '-' && !whole && len(got) < maxQuoted {
+				return 0, false, nil // the rest of the server's error is worth waiting for
+			}
+			return 0, false, fmt.Errorf("%.*q came in place of %.40q", maxQuoted, got[:1+len(line)], want)
 		}
 		if consumed += n; n < len(want) {
 			s.matched += consumed

@@ -137,6 +137,25 @@ func TestRESPAuthenticatesEveryConnection(t *testing.T) {
 	}
 }
 
+func TestRESPQuotesAnErrorThatComesInPieces(t *testing.T) {
+	protocol, err := load.RESP(load.RESPOptions{Command: load.Ping, Keys: 1, Size: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	session, reply := protocol.NewSession(1), []byte("-ERR the whole story\r")
+	for end := 1; end < len(reply); end++ {
+		if n, complete, err := session.Receive(reply[:end]); n != 0 || complete || err != nil {
+			t.Fatalf("for %q got %d, %v, %v, want a wait", reply[:end], n, complete, err)
+		}
+	}
+	if _, _, err := session.Receive(reply); err == nil || !strings.Contains(err.Error(), `"-ERR the whole story"`) {
+		t.Errorf("got %v, want the server's words", err)
+	}
+	if _, _, err := session.Receive([]byte(strings.Repeat("-", 200))); err == nil {
+		t.Error("it waits for a line without end")
+	}
+}
+
 func TestRESPWrongRepliesAreCaught(t *testing.T) {
 	var first string
 	for name, c := range map[string]struct {
