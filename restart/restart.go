@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-
-	"github.com/coreos/go-systemd/v22/daemon"
 )
 
 var errRestarting = errors.New("a restart is already under way")
@@ -64,10 +62,10 @@ func (p *Process) obstacle() error {
 func (p *Process) restart(asked context.Context, stop <-chan struct{}) error {
 	log := p.config.Logger
 	// With Type=notify-reload, systemd waits for both messages even if nothing is done.
-	p.notify(daemon.SdNotifyReloading + "\n" + daemon.SdNotifyMonotonicUsec())
+	p.notifyRestarting()
 	if err := p.obstacle(); err != nil {
 		log.Warn("cannot restart", "reason", err)
-		p.notify(daemon.SdNotifyReady)
+		p.notifyStillReady()
 		return err
 	}
 	log.Info("restarting", "path", p.command.Path)
@@ -95,7 +93,7 @@ func (p *Process) restart(asked context.Context, stop <-chan struct{}) error {
 			r.result <- errRestarting
 		case err := <-result:
 			if err != nil {
-				p.notify(daemon.SdNotifyReady)
+				p.notifyStillReady()
 				log.Error("restart failed", "err", err)
 				return err
 			}

@@ -7,8 +7,6 @@ import (
 	"os"
 	"sync"
 	"time"
-
-	"github.com/coreos/go-systemd/v22/daemon"
 )
 
 // checkPeriod is how often a new process tries Config.Check while it waits to take over.
@@ -125,7 +123,7 @@ func (p *Process) supervise(ctx context.Context) (handedOver bool) {
 // linger gives notice of a stop, and waits out the drain delay.
 func (p *Process) linger(served <-chan struct{}) {
 	p.state.Store(stopping)
-	p.notify(daemon.SdNotifyStopping)
+	p.notifyStopping()
 	if delay := p.config.DrainDelay; delay > 0 && !isClosed(served) {
 		p.config.Logger.Info("no longer ready, but still accepting", "delay", delay)
 		p.refuseSignals(time.After(delay), served)
@@ -150,15 +148,5 @@ func (p *Process) hasServed() bool { return p.state.Load() >= serving || isClose
 func (p *Process) releaseSockets() {
 	for _, s := range p.sockets {
 		s.release()
-	}
-}
-
-func (p *Process) notifyReady(pid int) {
-	p.notify(fmt.Sprintf("MAINPID=%d\n%s", pid, daemon.SdNotifyReady))
-}
-
-func (p *Process) notify(state string) {
-	if _, err := daemon.SdNotify(false, state); err != nil {
-		p.config.Logger.Warn("cannot notify systemd", "err", err)
 	}
 }

@@ -9,5 +9,5 @@ func readLimit(resource int) *uint64 {
 	if unix.Getrlimit(resource, &limit) != nil {
 		return nil
 	}
-	return new(uint64(limit.Cur)) //nolint:unconvert // it is signed on some systems
+	return new(uint64(limit.Cur)) //nolint:unconvert,nolintlint // it is signed on some systems
 }
