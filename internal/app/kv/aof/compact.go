@@ -11,6 +11,9 @@ const (
 	compactSyncBytes = 4 << 20
 	// catchUpRounds bounds the chase after live writes when the scan is over.
 	catchUpRounds = 4
+	// A scan rests after each stint. With few cores, a loop or the writer that wakes
+	// on the scan's core would otherwise wait out the system's whole time slice.
+	scanStint, scanRest = 500 * time.Microsecond, 50 * time.Microsecond
 
 	minCompactDelay = 100 * time.Millisecond
 	maxCompactDelay = time.Minute
@@ -67,7 +70,7 @@ func (c *compaction) fill() error {
 
 func (c *compaction) scan() error {
 	var b Batch
-	scanned, quota := 0, chunkBytes
+	scanned, quota, rested := 0, chunkBytes, time.Now()
 	visit := func(key, value []byte, expiresAt int64) {
 		b.Set(key, value, expiresAt)
 		c.log.mu.Lock()
@@ -80,6 +83,10 @@ func (c *compaction) scan() error {
 		case <-c.log.closing:
 			return errClosed
 		default:
+		}
+		if time.Since(rested) > scanStint {
+			time.Sleep(scanRest)
+			rested = time.Now()
 		}
 		if scanned < quota {
 			continue
