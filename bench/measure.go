@@ -20,7 +20,7 @@ const (
 	// warmupShare of a run's duration comes before it, unmeasured.
 	warmupShare = 0.25
 	// runAllowance is how long a run may take beyond its duration.
-	runAllowance = time.Minute
+	runAllowance = 3 * time.Minute
 	// settleTime lets the kernel finish freeing the last server's rings and sockets.
 	settleTime = 20 * time.Millisecond
 )
