@@ -25,7 +25,7 @@ type Conn struct {
 
 	state    any
 	protocol *string
-	timer    *eddy.Timer // of the heartbeat, and then of the close
+	timer    *eddy.Timer // of the heartbeat
 	pulse    pulse
 	rare     *rareState
 }

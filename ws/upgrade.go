@@ -29,6 +29,8 @@ var (
 	errVersion    = &http1.Error{Status: 426, Reason: "the WebSocket version must be 13"}
 	errBody       = &http1.Error{Status: 400, Reason: "a WebSocket handshake must have no body"}
 	errKey        = &http1.Error{Status: 400, Reason: "there must be one Sec-WebSocket-Key, of 16 bytes in base64"}
+	errProtocols  = &http1.Error{Status: 400, Reason: "Sec-WebSocket-Protocol must be a list of tokens"}
+	errExtensions = &http1.Error{Status: 400, Reason: "Sec-WebSocket-Extensions is malformed"}
 	errOrigin     = &http1.Error{Status: 403, Reason: "pages from that origin may not connect"}
 )
 
@@ -94,6 +96,10 @@ func (s *Server) checkHandshake(r *http1.Request) *http1.Error {
 		return errBody
 	case !isKey(only(r, keyField)):
 		return errKey
+	case !allListed(r, protocolField, isToken):
+		return errProtocols
+	case !allListed(r, extensionsField, isExtension):
+		return errExtensions
 	case !allows(r):
 		return errOrigin
 	}
@@ -183,7 +189,7 @@ func parseDeflateParams(params string) (serverBits int, ok bool) {
 	for param := range strings.FieldsFuncSeq(params, func(r rune) bool { return r == ';' }) {
 		name, value, hasValue := strings.Cut(param, "=")
 		name = trim(name)
-		bits := parseWindowBits(trim(value))
+		bits := parseWindowBits(unquote(trim(value)))
 		switch name {
 		case "server_no_context_takeover", "client_no_context_takeover":
 			ok = !hasValue
@@ -204,7 +210,7 @@ func parseDeflateParams(params string) (serverBits int, ok bool) {
 
 func parseWindowBits(value string) int {
 	for bits := minWindowBits; bits <= maxWindowBits; bits++ {
-		if digits := strconv.Itoa(bits); value == digits || value == `"`+digits+`"` {
+		if value == strconv.Itoa(bits) {
 			return bits
 		}
 	}
@@ -224,8 +230,9 @@ func only(r *http1.Request, name string) (value []byte) {
 	return value
 }
 
-// listed yields the comma-separated items of all the fields with that name. Even in
-// quotes, the fields of a handshake may hold only tokens, and so no other commas.
+// listed yields the comma-separated items of all the fields with that name, except
+// empty ones, which HTTP ignores. Even in quotes, the fields of a handshake may hold
+// only tokens, and so no other commas.
 func listed(r *http1.Request, name string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for field, value := range r.Headers() {
@@ -233,7 +240,7 @@ func listed(r *http1.Request, name string) iter.Seq[string] {
 				continue
 			}
 			for item := range strings.SplitSeq(string(value), ",") {
-				if !yield(trim(item)) {
+				if item = trim(item); item != "" && !yield(item) {
 					return
 				}
 			}

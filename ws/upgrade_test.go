@@ -63,6 +63,37 @@ func TestBadHandshakeGetsItsStatus(t *testing.T) {
 	}
 }
 
+func TestOffersMustBeWellFormed(t *testing.T) {
+	for field, status := range map[string]int{
+		"Protocol: a.b-c_1~, ,v1,":                     101,
+		"Protocol: v1 v2":                              400,
+		"Protocol: v1, a/b":                            400,
+		"Protocol: v1\r\nSec-WebSocket-Protocol: \xff": 400,
+		"Extensions:":                                  101,
+		`Extensions: a ; b ; c = d;e="\f", , g`:        101,
+		`Extensions: a; b="c, permessage-deflate, d"`:  400,
+		"Extensions: permessage-deflate;":              400,
+		"Extensions: permessage-deflate, a b":          400,
+		"Extensions: ; a":                              400,
+		"Extensions: a; b=":                            400,
+		`Extensions: a; b=""`:                          400,
+		`Extensions: a; b="`:                           400,
+		`Extensions: a; b="c\"`:                        400,
+	} {
+		if res := ask(t, &ws.Server{Compress: true}, handshake("Sec-WebSocket-"+field)); res.StatusCode != status {
+			t.Errorf("%q got %s, want %d", field, res.Status, status)
+		}
+	}
+}
+
+func TestEmptySubprotocolIsNeverAgreedOn(t *testing.T) {
+	// Such a list comes from splitting an empty setting.
+	res := ask(t, &ws.Server{Protocols: []string{""}}, handshake("Sec-WebSocket-Protocol: v1,"))
+	if got := res.Header.Values("Sec-WebSocket-Protocol"); res.StatusCode != 101 || got != nil {
+		t.Errorf("got %s with %q", res.Status, got)
+	}
+}
+
 func TestOnlyTheSameOriginConnectsByDefault(t *testing.T) {
 	for origin, allowed := range map[string]bool{
 		"http://example.com":           true,
@@ -114,6 +145,7 @@ func TestFirstOfferOfCompressionThatCanBeMetIsAccepted(t *testing.T) {
 		name + ";client_max_window_bits=9":      accepted,
 		name + "; client_no_context_takeover":   accepted,
 		name + `; server_max_window_bits = "8"`: accepted + "; server_max_window_bits=8",
+		name + `; server_max_window_bits="\9"`:  accepted + "; server_max_window_bits=9",
 		name + "; server_max_window_bits=15":    accepted + "; server_max_window_bits=15",
 		"x-webkit-deflate-frame, " + name + "; what, " + name + "; server_max_window_bits=10, " + name: accepted + "; server_max_window_bits=10",
 
