@@ -71,6 +71,8 @@ var replyCases = map[string]string{
 	":9223372036854775808\r\n":                      "invalid value of type ':'",
 	":007\r\n:-0\r\n:+-1\r\n":                       ":7 :0 invalid value of type ':'",
 	"#x\r\n":                                        "invalid value of type '#'",
+	",-nan\r\n,-NAN\r\n,nan(0x1)\r\n,-nan(ind)\r\n": ",-nan ,-NAN ,nan(0x1) ,-nan(ind)",
+	",nan(\r\n":                                     "invalid value of type ','",
 	",one\r\n":                                      "invalid value of type ','",
 	"(1.5\r\n":                                      "invalid value of type '('",
 	"_x\r\n":                                        "invalid value of type '_'",

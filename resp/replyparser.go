@@ -142,9 +142,21 @@ func isInteger[T []byte | string](text T) bool {
 }
 
 func isDouble(text []byte) bool {
-	if string(text) == "-nan" { // from Redis before 7.2
+	if isNaN(text) {
 		return true
 	}
 	_, err := strconv.ParseFloat(string(text), 64)
 	return !errors.Is(err, strconv.ErrSyntax)
+}
+
+// isNaN takes every spelling of a C library, such as -NAN or nan(0x1), which Redis
+// before 7.2 passes on.
+func isNaN(text []byte) bool {
+	if len(text) > 0 && text[0] == '-' {
+		text = text[1:]
+	}
+	if len(text) < 3 || text[0]|0x20 != 'n' || !bytes.EqualFold(text[:3], []byte("nan")) {
+		return false
+	}
+	return len(text) == 3 || text[3] == '(' && text[len(text)-1] == ')'
 }
