@@ -196,12 +196,24 @@ func (s *session) decrypt(wire []byte) (consumed int) {
 			c.schedule()
 			return len(wire)
 		case err != nil:
-			c.abort(err)
+			s.fail(err)
 		case length == 0:
 			return consumed
 		}
 	}
 	return len(wire)
+}
+
+// fail resets the connection behind the alert, if any, that a bad record has put in
+// records. With output queued the reset comes at once, as none may follow an alert.
+func (s *session) fail(err error) {
+	c := s.conn
+	if s.records.Len() == 0 || c.has(writeClosed) || c.gate.queued() > 0 {
+		c.abort(err)
+		return
+	}
+	c.flags |= endInReset
+	c.CloseWithError(err)
 }
 
 // scratch returns the loop's buffer for plaintext on its way in or out.

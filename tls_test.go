@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -149,6 +150,26 @@ func TestTLSGarbageClosesThatConnectionAlone(t *testing.T) {
 			}
 		}
 		bystander.Ping("unharmed")
+	})
+}
+
+func TestTLSRecordThatDoesNotDecryptGetsItsAlert(t *testing.T) {
+	if leaktest.Wine() {
+		t.Skip("a reset destroys unread input here")
+	}
+	eachTLSVersion(t, func(t *testing.T, backend eddy.Backend, config *tls.Config) {
+		r := newTLSRig(t, backend, config, eddy.Handler{})
+		c, socket := r.dialTLS()
+		c.Ping("before")
+		enginetest.Eventually(t, "the echo to be booked", func() bool { return r.engine.Stats().QueuedBytes == 0 })
+		socket.Send("\x17\x03\x03\x00\x20" + string(make([]byte, 32)))
+		if _, err := c.Read(make([]byte, 1)); err == nil || !strings.Contains(err.Error(), "remote error: tls: bad record MAC") {
+			t.Errorf("the client got %v, want the alert", err)
+		}
+		socket.ExpectReset()
+		if err := enginetest.Receive(t, r.closed); err == nil || !strings.Contains(err.Error(), "bad record MAC") {
+			t.Errorf("Closed got %v", err)
+		}
 	})
 }
 
