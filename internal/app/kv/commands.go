@@ -158,7 +158,7 @@ func findCommand(name []byte) *command {
 		return nil
 	}
 	for slot := commandSlot(name); ; slot++ {
-		if cmd := commandIndex[slot]; cmd == nil || cmd.isCalled(name) {
+		if cmd := commandIndex[slot]; cmd == nil || is(name, cmd.name) {
 			return cmd
 		}
 	}
@@ -166,18 +166,6 @@ func findCommand(name []byte) *command {
 
 func (c *command) takes(args [][]byte) bool {
 	return len(args) == c.arity || c.arity < 0 && len(args) >= -c.arity
-}
-
-// isCalled is [is] without a branch on the case, as names have only letters.
-func (c *command) isCalled(name []byte) bool {
-	if len(name) != len(c.name) {
-		return false
-	}
-	var differs byte
-	for i, b := range name {
-		differs |= (b | ('a' - 'A')) ^ c.name[i]
-	}
-	return differs == 0
 }
 
 func (c *command) findSubcommand(name []byte) *command {
