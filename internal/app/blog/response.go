@@ -78,11 +78,16 @@ func (resp *response) send(r *http1.Request) {
 			chosen = &resp.gzipped
 		}
 	}
+	// This comes before Cache-Control, which would let a cache keep the refusal.
+	if wanted := listField(r, "If-Match"); wanted != nil && resp.ok() && !hasTag(wanted, chosen.etag, strongly) {
+		r.RespondString(http.StatusPreconditionFailed, "text/plain", "If-Match does not name the current version\n")
+		return
+	}
 	r.AddHeader("Cache-Control", resp.caching)
 	switch resp.status {
 	case http.StatusOK:
 		r.AddHeader("ETag", chosen.etag)
-		if hasTag(listField(r, "If-None-Match"), chosen.etag) {
+		if hasTag(listField(r, "If-None-Match"), chosen.etag, weakly) {
 			r.Respond(http.StatusNotModified, "", nil)
 			return
 		}
@@ -141,13 +146,18 @@ func weight(parameter []byte) float64 {
 	return max(q, 0)
 }
 
-// hasTag reads If-None-Match, which compares weakly: see RFC 9110, section 13.1.2.
-func hasTag(list []byte, etag string) bool {
+// A comparison is one of the two for tags: see RFC 9110, section 8.8.3.2.
+type comparison bool
+
+const strongly, weakly comparison = false, true
+
+// hasTag reads If-Match or If-None-Match.
+func hasTag(list []byte, etag string, how comparison) bool {
 	if string(list) == "*" {
 		return true
 	}
 	for tag := range bytes.SplitSeq(list, []byte{','}) {
-		if string(bytes.TrimPrefix(bytes.TrimSpace(tag), []byte("W/"))) == etag {
+		if tag, weak := bytes.CutPrefix(bytes.TrimSpace(tag), []byte("W/")); string(tag) == etag && (!weak || how == weakly) {
 			return true
 		}
 	}

@@ -38,6 +38,21 @@ func TestHeadValidatorsAndGzip(t *testing.T) {
 	r.get("/", "If-None-Match: "+tag)
 }
 
+func TestIfMatchComparesStronglyAndComesFirst(t *testing.T) {
+	r := start(t, Config{}, blogtest.Numbered("one")...)
+	for _, target := range []string{"/tweet/1", r.look.Script} {
+		tag := r.get(target).Header.Get("ETag")
+		r.get(target, "If-Match: *")
+		r.get(target, `If-Match: "x"`, `if-match: "y", `+tag)
+		r.send("GET "+target, "If-Match: "+tag, "If-None-Match: "+tag).expect(http.StatusNotModified)
+		for _, fields := range [][]string{{`If-Match: "x"`, "If-None-Match: " + tag}, {"If-Match: W/" + tag}, {"If-Match: " + tag, "Accept-Encoding: gzip"}} {
+			refusal := r.send("GET "+target, fields...).expect(http.StatusPreconditionFailed)
+			expectEqual(t, "the caching of a 412", refusal.Header.Get("Cache-Control"), "")
+		}
+	}
+	r.send("GET /tweet/2", `If-Match: "x"`).expect(http.StatusNotFound)
+}
+
 func TestOnlyVersionedAssetsAreCachedForEver(t *testing.T) {
 	r := start(t, Config{})
 	for target, want := range map[string]string{
