@@ -47,7 +47,7 @@ func TestPublishingNeedsTheToken(t *testing.T) {
 		r := start(t, eddy.Auto, Config{Exposed: exposed, Token: secretToken(t)})
 		stream := r.stream("a")
 		for _, credentials := range []string{"", "Bearer", "s3cret", "Bearer s3cre", "Bearer s3crets", "Bearer S3CRET", "Basic s3cret"} {
-			if _, header := r.ask(http.StatusUnauthorized, "POST /topics/a", "forged", "Authorization: "+credentials); header.Get("WWW-Authenticate") != "Bearer" {
+			if _, header := r.ask(http.StatusUnauthorized, "POST /topics/a", "forged", "Authorization: "+credentials); header.Get("WWW-Authenticate") != `Bearer realm="push"` {
 				t.Errorf("the challenge is missing: %v", header)
 			}
 		}

@@ -169,7 +169,7 @@ func refuse(r *http1.Request, err error) {
 	}
 	switch status {
 	case http.StatusUnauthorized:
-		r.AddHeader("WWW-Authenticate", "Bearer")
+		r.AddHeader("WWW-Authenticate", `Bearer realm="push"`) // RFC 6750 wants a parameter
 	case http.StatusServiceUnavailable:
 		r.AddHeader("Retry-After", "1")
 	}

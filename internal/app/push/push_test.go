@@ -218,3 +218,7 @@ func TestPageIsServedWithAStrictPolicy(t *testing.T) {
 		}
 	}
 }
+
+func TestHeadOfATopicIgnoresAnUpgrade(t *testing.T) {
+	start(t, eddy.Auto, Config{}).ask(http.StatusOK, "HEAD /topics/a", "", handshake...)
+}

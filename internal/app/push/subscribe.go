@@ -27,7 +27,7 @@ func (n *Node) serveSubscriber(r *http1.Request, topic string) {
 	switch {
 	case !n.maySubscribe(r):
 		refuse(r, errSubscriberOrigin)
-	case ws.IsUpgrade(r):
+	case ws.IsUpgrade(r) && r.Method() == http.MethodGet:
 		n.serveSocket(r, topic)
 	default:
 		n.serveStream(r, topic)
