@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/eddy/eddy/http1"
 )
@@ -26,6 +27,7 @@ func (h *handshake) takeHTTPRequest(in []byte) (n int, err error) {
 		return 0, headFailure(err)
 	}
 	if h.scanned = len(in); n > 0 {
+		h.headOnly = head.Method() == http.MethodHead // also behind an empty line
 		h.target, err = connectTarget(&head, h.users)
 	}
 	return n, err
@@ -53,7 +55,9 @@ func connectTarget(head *http1.Head, users *Users) (target string, err error) {
 		return "", errMalformed
 	}
 	if users != nil {
-		basic := http.Request{Header: http.Header{"Authorization": {string(head.Header("Proxy-Authorization"))}}}
+		// Any number of spaces may follow the scheme, but BasicAuth takes only one.
+		credentials := strings.Join(strings.Fields(string(head.Header("Proxy-Authorization"))), " ")
+		basic := http.Request{Header: http.Header{"Authorization": {credentials}}}
 		if name, password, ok := basic.BasicAuth(); !ok {
 			return "", errNoMethod
 		} else if !users.admits([]byte(name), []byte(password)) {

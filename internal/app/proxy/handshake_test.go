@@ -237,8 +237,17 @@ func FuzzConnect(f *testing.F) {
 }
 
 func TestRefusalOfHEADHasNoContent(t *testing.T) {
-	got := negotiateEveryWay(t, nil, "HEAD / HTTP/1.1\r\nHost: proxy\r\n\r\n").replies
-	if !strings.HasPrefix(got, "HTTP/1.1 405 ") || !strings.HasSuffix(got, "\r\n\r\n") {
-		t.Errorf("got %q", got)
+	for _, leadIn := range []string{"", "\r\n"} {
+		got := negotiateEveryWay(t, nil, leadIn+"HEAD / HTTP/1.1\r\nHost: proxy\r\n\r\n").replies
+		if !strings.HasPrefix(got, "HTTP/1.1 405 ") || !strings.HasSuffix(got, "\r\n\r\n") {
+			t.Errorf("got %q", got)
+		}
+	}
+}
+
+func TestSchemeOfALoginMayHaveAnyCaseAndSpacing(t *testing.T) {
+	field := strings.Replace(basic("ann:hunter2"), "Basic ", "bASIC   ", 1)
+	if got := negotiate(onlyAnn(t), httpConnect("a:1", field)); got.target != "a:1" {
+		t.Errorf("got %#v", got)
 	}
 }
