@@ -86,9 +86,9 @@ func (s *Server) checkHandshake(r *http1.Request) *http1.Error {
 		allows = SameOrigin
 	}
 	switch {
-	case r.Method() != "GET":
+	case r.Method() != "GET" && r.Method() != "HEAD":
 		return errMethod
-	case !IsUpgrade(r):
+	case r.Method() == "HEAD" || !IsUpgrade(r): // HEAD gets what a plain GET does
 		return errNotUpgrade
 	case string(only(r, versionField)) != version:
 		return errVersion
@@ -109,7 +109,7 @@ func (s *Server) checkHandshake(r *http1.Request) *http1.Error {
 func refuse(r *http1.Request, err *http1.Error) {
 	switch err.Status {
 	case 405:
-		r.AddHeader("Allow", "GET")
+		r.AddHeader("Allow", "GET, HEAD")
 	case 426:
 		r.AddHeader("Upgrade", "websocket")
 		r.AddHeader(versionField, version)

@@ -42,7 +42,7 @@ func TestBadHandshakeGetsItsStatus(t *testing.T) {
 		{"Upgrade: websocket", "upgrade: WebSocket", 101},
 		{"\r\n\r\n", "\r\nContent-Length: 0\r\n\r\n", 101},
 		{"GET", "POST", 405},
-		{"GET", "HEAD", 405},
+		{"GET", "HEAD", 426},
 		{"HTTP/1.1", "HTTP/1.0", 426},
 		{"Connection: Upgrade", "X: y", 426},
 		{"Upgrade: websocket", "Upgrade: h2c", 426},
