@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/eddy/eddy"
 	"github.com/eddy/eddy/broadcast"
 	"github.com/eddy/eddy/internal/enginetest"
 )
@@ -102,9 +103,11 @@ func TestBurstIsPacedAndCutsNoReader(t *testing.T) {
 }
 
 func TestPublisherWaitsForABusyLoopOrGets503(t *testing.T) {
-	each(t, Config{Limits: broadcast.Config{MaxQueued: 1}}, func(t *testing.T, r *rig) {
+	enginetest.Each(t, func(t *testing.T, backend eddy.Backend) {
+		r := startOn(t, eddy.Config{Backend: backend, Loops: 1}, Config{Limits: broadcast.Config{MaxQueued: 1}})
 		stream, publisher := r.stream("a"), r.dial(r.addr)
-		// The second of two in one write finds the first still pending.
+		// The second of two in one write finds the first still pending. That takes one
+		// loop: another could hand it out in between.
 		twice := request("POST /topics/a", "1") + request("POST /topics/a", "2")
 		publisher.Send(twice)
 		publisher.expectStatus(http.StatusNoContent)

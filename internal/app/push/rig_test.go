@@ -27,9 +27,13 @@ type rig struct {
 }
 
 func start(t *testing.T, backend eddy.Backend, config Config) *rig {
+	return startOn(t, eddy.Config{Backend: backend, Loops: 2}, config)
+}
+
+func startOn(t *testing.T, engineConfig eddy.Config, config Config) *rig {
 	r := &rig{t: t}
 	config.Log = r.log.Logger()
-	engine := enginetest.Start(t, eddy.Config{Backend: backend, Loops: 2})
+	engine := enginetest.Start(t, engineConfig)
 	var err error
 	r.Node, err = Start(engine, config)
 	must(t, err)
