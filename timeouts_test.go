@@ -19,6 +19,11 @@ func TestIdleTimeoutSparesASteadyDownload(t *testing.T) {
 	timeout := et.Size(500*time.Millisecond, time.Second)
 	size := int64(et.Size(2*timeout, 10*time.Second)/pause) * chunk
 	eachFixture(t, eddy.Config{Limits: eddy.Limits{IdleTimeout: timeout}}, eddy.Handler{}, func(t *testing.T, f *fixture) {
+		// Beyond Linux the kernel may not tell what it holds, so keep that small at both ends.
+		smallBuffers := runtime.GOOS != "linux"
+		if smallBuffers {
+			f.addr = et.Listen(t, f.Engine, f.handler, &eddy.ListenOptions{Socket: eddy.SocketOptions{SendBuffer: chunk}})
+		}
 		start := time.Now()
 		silent, silentConn := f.connect()
 		ended := et.Go(func() error {
@@ -28,8 +33,7 @@ func TestIdleTimeoutSparesASteadyDownload(t *testing.T) {
 		})
 		downloader, c := f.connect()
 		f.on(c, func() { expectIs(t, "Produce", et.Produce(c, 1, size), nil) })
-		// Beyond Linux the kernel may not tell what it holds, so keep that small.
-		if runtime.GOOS != "linux" {
+		if smallBuffers {
 			et.Must(t, downloader.Conn.(*net.TCPConn).SetReadBuffer(chunk))
 		}
 		et.Must(t, et.Verify(&slowReader{Reader: downloader, chunk: chunk, pause: pause}, 1, size))
