@@ -92,6 +92,10 @@ func (c *Conn) received(ec *eddy.Conn, in []byte) (consumed int) {
 		c.filled += consumed
 		c.readable.Signal()
 		ec.Loop().Yield()
+	} else if c.ahead == nil {
+		// The reader may be on its way to Read, queued for this processor. A loop
+		// that went to sleep would keep it waiting for up to 20 ms.
+		ec.Loop().Yield()
 	}
 	if consumed == len(in) {
 		return consumed
