@@ -17,7 +17,8 @@ type Backend string
 const (
 	// Auto picks the first of the others that works on this system.
 	Auto Backend = "auto"
-	// Uring is io_uring, on Linux 6.1 and later.
+	// Uring is Epoll with io_uring to make many reads or sends in one system call. It
+	// is supported on Linux 6.1 and later.
 	Uring Backend = "uring"
 	// Epoll runs on Linux.
 	Epoll Backend = "epoll"

@@ -12,7 +12,7 @@ import (
 
 const (
 	maxLoops           = 1024
-	descriptorsPerLoop = 3
+	descriptorsPerLoop = 5
 )
 
 // Config holds the settings of an [Engine]. The zero value is a safe default.

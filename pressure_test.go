@@ -74,13 +74,8 @@ func TestUploadToAPausedOrSlowHandlerStalls(t *testing.T) {
 		client.CloseWrite()
 		expectEqual(t, "the connection that closed", f.expectClosed(nil).conn, c)
 		et.Eventually(t, "all input", func() bool { return f.Stats().BytesRead == size })
-		// A read that is under way when the cap is reached still lands. A ring
-		// makes dozens before it hears of the pause.
-		overshoot := driver.ReadSize
-		if backend == eddy.Uring {
-			overshoot = driver.MaxOvershoot
-		}
-		expectAtMost(t, "the most input held", peak, maxInput+overshoot)
+		// A read that is under way when the cap is reached still lands.
+		expectAtMost(t, "the most input held", peak, maxInput+driver.ReadSize)
 	})
 }
 

@@ -43,7 +43,7 @@ func denyUring(call uint32) error {
 
 func TestAutoFallsBackWhenUringIsDenied(t *testing.T) {
 	for name, call := range map[string]uint32{
-		"setup": unix.SYS_IO_URING_SETUP, "register": unix.SYS_IO_URING_REGISTER, "enter": unix.SYS_IO_URING_ENTER,
+		"setup": unix.SYS_IO_URING_SETUP, "enter": unix.SYS_IO_URING_ENTER,
 	} {
 		t.Run(name, func(t *testing.T) {
 			et.Spawn(t, "", func(*et.Parent) { checkFallback(t, call) }).Wait()

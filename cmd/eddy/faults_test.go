@@ -147,7 +147,7 @@ func neverRead(clients int) func(*testing.T, style) {
 			floods[i] = startFlood(t, dialNarrow(t, p.Addr()), i, endless)
 		}
 		awaitStall(t, witness, floods...)
-		// The allowance covers the race detector, and a ring's buffers coming into use.
+		// The allowance covers the race detector, and the driver's buffers coming into use.
 		if grown, limit := residentBytes(t, p)-before, 48<<20+int64(clients)<<20; grown > limit {
 			t.Errorf("the server grew by %d bytes, want at most %d", grown, limit)
 		}

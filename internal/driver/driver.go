@@ -20,6 +20,9 @@
 //     where another process could have served it.
 //  7. One Poll does a bounded amount of work for each stream and listener, so
 //     that none can starve the others.
+//  8. A driver shares Go's scheduler. It is not tied to a thread, Poll gives up
+//     its processor while it waits, and other goroutines get to run even if it
+//     never has to wait.
 package driver
 
 import (
@@ -36,7 +39,7 @@ const (
 	// ReadSize is the most bytes that one Received event carries.
 	ReadSize = 256 << 10
 	// MaxOvershoot is the most that arrives on a stream after receive is turned off.
-	MaxOvershoot = 8 << 20
+	MaxOvershoot = ReadSize
 	// Forever makes Poll wait with no time limit.
 	Forever time.Duration = -1
 )

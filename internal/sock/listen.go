@@ -18,7 +18,7 @@ import (
 
 const (
 	// A killed server keeps its sockets until the kernel has torn down its
-	// io_uring, so an address in use gets this long to come free.
+	// memory, so an address in use gets this long to come free.
 	bindPatience = 250 * time.Millisecond
 	bindInterval = 5 * time.Millisecond
 

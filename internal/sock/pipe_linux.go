@@ -35,6 +35,7 @@ func (p *Pipe) Close() {
 	Close(p.fds[1])
 }
 
+// splice may pass MaxTransfer, as it moves whole pages and copies nothing.
 func splice(from, to uintptr, n int) (int, error) {
 	for {
 		moved, _, errno := syscall.RawSyscall6(unix.SYS_SPLICE, from, 0, to, 0, uintptr(n), unix.SPLICE_F_NONBLOCK)

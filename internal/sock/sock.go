@@ -74,5 +74,10 @@ type ListenOptions struct {
 // ErrAgain means that a call would have blocked. It is never wrapped.
 var ErrAgain = errors.New("operation would block")
 
+// MaxTransfer is the most bytes that one system call is asked to move, if the runtime
+// is not told of the call. Nothing can preempt such a call, and the garbage collector
+// holds up the whole program until it returns.
+const MaxTransfer = 256 << 10
+
 // Unknown stands for a count that the system does not keep.
 const Unknown = -1

@@ -26,6 +26,18 @@ func SendBuffers(fd int, bufs [][]byte) (int, error) {
 	return transfer("sendmsg", func() (int, error) { return unix.SendmsgBuffers(fd, bufs, nil, nil, sendFlags) })
 }
 
+// CloseWrite sends FIN. A failure is left for the read side to find.
+func CloseWrite(fd int) { _ = unix.Shutdown(fd, unix.SHUT_WR) }
+
+// Close closes fd. It never retries: the number is free even after an error.
+func Close(fd int) { _ = unix.Close(fd) }
+
+// Reset closes fd, dropping the kernel's output; a TCP peer gets a reset.
+func Reset(fd int) {
+	_ = unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+	Close(fd)
+}
+
 func transfer(call string, f func() (int, error)) (int, error) {
 	for {
 		switch n, err := f(); {

@@ -25,8 +25,9 @@ func Recv(fd int, p []byte) (int, error) {
 	}
 }
 
-// Send sends what the kernel takes of p at once.
+// Send sends what the kernel takes of p at once, up to MaxTransfer bytes.
 func Send(fd int, p []byte) (int, error) {
+	p = p[:min(len(p), MaxTransfer)]
 	for {
 		n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(fd),
 			uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), sendFlags, 0, 0)
@@ -39,7 +40,8 @@ func Send(fd int, p []byte) (int, error) {
 	}
 }
 
-// SendBuffers sends what the kernel takes at once of the first 64 buffers.
+// SendBuffers sends what the kernel takes at once of the first 64 buffers, which
+// must have no more than MaxTransfer bytes.
 func SendBuffers(fd int, bufs [][]byte) (int, error) {
 	var vectors [maxSendBuffers]unix.Iovec
 	bufs = bufs[:min(len(bufs), maxSendBuffers)]
@@ -58,4 +60,22 @@ func SendBuffers(fd int, bufs [][]byte) (int, error) {
 			return 0, syscallError("sendmsg", errno)
 		}
 	}
+}
+
+// CloseWrite sends FIN. A failure is left for the read side to find.
+func CloseWrite(fd int) {
+	_, _, _ = syscall.RawSyscall(unix.SYS_SHUTDOWN, uintptr(fd), unix.SHUT_WR, 0)
+}
+
+// Close closes fd. It never retries: the number is free even after an error. A socket
+// on which a user has set SO_LINGER may wait, but the runtime's signal to preempt the
+// goroutine ends that.
+func Close(fd int) { _, _, _ = syscall.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0) }
+
+// Reset closes fd, dropping the kernel's output; a TCP peer gets a reset.
+func Reset(fd int) {
+	linger := unix.Linger{Onoff: 1}
+	_, _, _ = syscall.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_LINGER,
+		uintptr(unsafe.Pointer(&linger)), unsafe.Sizeof(linger), 0)
+	Close(fd)
 }

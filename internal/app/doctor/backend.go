@@ -72,7 +72,7 @@ func judgeBackend(backend eddy.Backend, err error) Finding {
 		f.Status, f.Detail = Unavailable, strings.ReplaceAll(err.Error(), "\n", "; ")
 		if backend == eddy.Uring {
 			f.Remedy = "none is needed, as epoll is about as fast; to get it anyway, run Linux 6.1 or later with " +
-				"kernel.io_uring_disabled=0, and allow io_uring_setup, io_uring_enter and io_uring_register in the seccomp profile"
+				"kernel.io_uring_disabled=0, and allow io_uring_setup and io_uring_enter in the seccomp profile"
 		}
 	}
 	return f

@@ -18,8 +18,8 @@ const (
 	spareFiles = 1024
 	// goodBacklog is Linux's default, and takes in a burst of reconnects.
 	goodBacklog = 4096
-	// ringBytes is the locked memory of one loop's ring at full size.
-	ringBytes = 72 << 10
+	// ringBytes is the locked memory of one loop's ring: a page for each of its two mappings.
+	ringBytes = 8 << 10
 	// serverFastOpen is the bit of net.ipv4.tcp_fastopen that allows it to listeners.
 	serverFastOpen = 2
 )
@@ -76,7 +76,7 @@ func judgeLimits(m machine, n need) []Finding {
 	}
 	for _, s := range []struct{ name, setting, counts string }{
 		{"system files", "fs.file-max", "open files in all processes"},
-		{"epoll watches", "fs.epoll.max_user_watches", "connections for each user on epoll"},
+		{"epoll watches", "fs.epoll.max_user_watches", "connections for each user, on uring and epoll"},
 		{"tracked connections", "net.netfilter.nf_conntrack_max", "connections that the firewall can track"},
 	} {
 		// A kernel without the setting has no such limit.
@@ -127,7 +127,7 @@ func judgeLockedMemory(m machine, n need) Finding {
 	}
 	want := 2 * n.loops * ringBytes // two processes overlap in a restart
 	return atLeast("locked memory", m.locked, want, fmt.Sprintf("bytes for each user; io_uring takes %d during a restart", want),
-		fmt.Sprintf("ulimit -l %d as root, or LimitMEMLOCK=%d in a systemd unit; or else rings shrink, and then auto picks epoll", want>>10, want))
+		fmt.Sprintf("ulimit -l %d as root, or LimitMEMLOCK=%d in a systemd unit; or else auto picks epoll", want>>10, want))
 }
 
 func judgeFastOpen(m machine) Finding {

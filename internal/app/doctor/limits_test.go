@@ -40,7 +40,7 @@ func TestEachLimitIsJudgedAloneAndGetsItsRemedy(t *testing.T) {
 		}, "open files", Low, "fs.nr_open=101024"},
 		{func(m *machine, _ fstest.MapFS) { *m.backlog = 128 }, "backlog", Low, "net.core.somaxconn=4096"},
 		{func(m *machine, _ fstest.MapFS) { m.backlog = nil }, "backlog", Unknown, ""},
-		{func(m *machine, _ fstest.MapFS) { *m.locked = 64 << 10 }, "locked memory", Low, "ulimit -l 1152"},
+		{func(m *machine, _ fstest.MapFS) { *m.locked = 64 << 10 }, "locked memory", Low, "ulimit -l 128"},
 		{func(m *machine, _ fstest.MapFS) { *m.locked, m.lockless = 0, true }, "locked memory", OK, ""},
 		{set("net/ipv4/tcp_fastopen", "1"), "fast open", Unavailable, "tcp_fastopen=3"},
 		{set("net/ipv4/tcp_fastopen", ""), "fast open", Unknown, ""},

@@ -4,6 +4,7 @@ import (
 	"net"
 
 	"github.com/eddy/eddy/internal/driver"
+	"github.com/eddy/eddy/internal/fifo"
 )
 
 func (d *portable) End(t driver.Token, how driver.Ending) {
@@ -108,5 +109,5 @@ func (d *portable) Close() {
 		d.discardOrphan(e)
 	}
 	d.running.Wait()
-	d.endpoints, d.batch, d.results = driver.Table[endpoint]{}, nil, nil
+	d.endpoints, d.finished, d.results = driver.Table[endpoint]{}, fifo.Queue[result]{}, nil
 }

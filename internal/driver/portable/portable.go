@@ -13,12 +13,13 @@ package portable
 
 import (
 	"net"
-	"runtime"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/eddy/eddy/internal/driver"
+	"github.com/eddy/eddy/internal/fifo"
+	"github.com/eddy/eddy/internal/yield"
 )
 
 // A job is a kind of blocking call.
@@ -56,7 +57,9 @@ type portable struct {
 	endpoints driver.Table[endpoint]
 	running   sync.WaitGroup
 	timer     *time.Timer
-	batch     []result
+	finished  fifo.Queue[result] // taken from results, and not yet delivered
+	direct    directWriter
+	yielder   yield.Yielder
 
 	// signal holds a value after a Wake or a result, until Poll takes it.
 	signal  chan struct{}
@@ -108,12 +111,28 @@ func (d *portable) Wake() {
 }
 
 func (d *portable) Poll(timeout time.Duration) error {
+	if d.finished.Len() > 0 {
+		timeout = 0
+	}
 	d.wait(timeout)
+	// The first job to finish wakes the loop, ahead of the others that are ready. And
+	// they may need this processor, which a busy loop would never give up.
+	d.yielder.Yield()
 	d.mu.Lock()
-	d.batch, d.results = d.results, d.batch[:0]
+	for _, r := range d.results {
+		d.finished.Push(r)
+	}
+	d.results = d.results[:0]
 	d.mu.Unlock()
-	for _, r := range d.batch {
-		d.deliver(r.from, r.job)
+	limit, late := driver.NewTimeLimit(d.finished.Len()), false
+	for range d.finished.Len() {
+		// Only input can wait. Output would pile up behind a send that is not reported.
+		if r := d.finished.Pop(); late && r.job == input {
+			d.finished.Push(r)
+		} else {
+			d.deliver(r.from, r.job)
+			late = late || r.job == input && limit.Reached()
+		}
 	}
 	return nil
 }
@@ -127,10 +146,7 @@ func (d *portable) wait(timeout time.Duration) {
 	switch {
 	case timeout < 0:
 		<-d.signal
-	case timeout == 0:
-		// The jobs may need this processor, and a busy loop would never give it up.
-		runtime.Gosched()
-	default:
+	case timeout > 0:
 		d.timer.Reset(timeout)
 		select {
 		case <-d.signal:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"syscall"
 	"time"
 
 	"github.com/eddy/eddy/internal/driver"
@@ -17,6 +18,7 @@ type stream struct {
 	// plain is set for package net's own sockets, whose deadlines do no harm and
 	// whose CloseWrite does not block.
 	plain bool
+	raw   syscall.RawConn // of a plain socket
 	// broken is the first failure seen. A kernel reports a reset to one call
 	// only, and a read that comes second sees a clean end.
 	broken error
@@ -54,6 +56,7 @@ func (d *portable) establish(e *endpoint, c net.Conn) {
 	switch c.(type) {
 	case *net.TCPConn, *net.UnixConn:
 		s.plain = true
+		s.raw, _ = c.(syscall.Conn).SyscallConn() // fails only for a zero value
 	}
 	e.nextInput = d.newJob(e, input, s.read)
 	s.out.job = d.newJob(e, output, s.write)

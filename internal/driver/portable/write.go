@@ -9,11 +9,12 @@ import (
 	"time"
 
 	"github.com/eddy/eddy/internal/driver"
+	"github.com/eddy/eddy/internal/sock"
 )
 
 // maxWrite is the most that one Send writes. A Write returns only when it is
 // done, and the core must see a slow peer advance.
-const maxWrite = 256 << 10
+const maxWrite = sock.MaxTransfer
 
 // A writer is the output side of a stream.
 type writer struct {
@@ -41,10 +42,20 @@ func (d *portable) Send(t driver.Token, bufs [][]byte) {
 		room -= len(p)
 	}
 	w.busy, w.rest = true, w.bufs
-	d.start(e, w.job)
+	if w.n, w.err = d.direct.write(e.stream, w.bufs); w.n == 0 && w.err == nil {
+		d.start(e, w.job)
+		return
+	}
+	e.jobs++
+	d.finished.Push(result{e, output})
 }
 
-func (*portable) SendNow(driver.Token, []byte) (int, error) { return 0, nil }
+func (d *portable) SendNow(t driver.Token, p []byte) (int, error) {
+	s := d.endpoints.Get(t).stream
+	s.out.bufs = append(s.out.bufs[:0], p)
+	defer clear(s.out.bufs)
+	return d.direct.write(s, s.out.bufs)
+}
 
 func (*portable) WaitWritable(driver.Token) error { return driver.ErrNotHandled }
 

@@ -3,10 +3,10 @@
 package ready
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/eddy/eddy/internal/driver"
+	"github.com/eddy/eddy/internal/fifo"
 	"github.com/eddy/eddy/internal/sock"
 )
 
@@ -14,25 +14,39 @@ import (
 type reactor struct {
 	events    driver.Events
 	poller    poller
+	batcher   Batcher // may be nil
+	slice     timeSlice
 	streams   driver.Table[stream]
 	listeners map[driver.Token]*sock.Listener
 
-	sends, spareSends sendBatch
-	ready, released   tokenQueue
-	edges             []edge
-	input             []byte
+	ready, released fifo.Queue[driver.Token]
+	sends           fifo.Queue[send]
+	sendBuffers     fifo.Queue[[]byte] // of all the sends, so a stream needs no room for its own
+	edges           []edge
+	input           []byte
 
-	waking atomic.Bool // a wake is on its way through the poller
+	// The batch that is being gathered or reported.
+	batchTokens  []driver.Token
+	batch        []Transfer
+	batchBuffers [][]byte // of sends
+	batchBytes   int      // of reads
 }
 
-func newReactor(events driver.Events, p poller) *reactor {
-	return &reactor{
+// newReactor takes over p and batcher, also when it fails.
+func newReactor(events driver.Events, p poller, batcher Batcher) (driver.Driver, error) {
+	r := &reactor{
 		events:    events,
 		poller:    p,
+		batcher:   batcher,
 		listeners: make(map[driver.Token]*sock.Listener),
 		edges:     make([]edge, 0, maxEdges),
 		input:     make([]byte, driver.ReadSize),
 	}
+	if err := r.slice.open(); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
 }
 
 func (r *reactor) Listen(l *sock.Listener) (driver.Token, error) {
@@ -67,7 +81,7 @@ func (r *reactor) Connect(to *sock.Target) (driver.Token, error) {
 func (r *reactor) register(initial stream) (driver.Token, error) {
 	t, s := r.streams.Add()
 	*s = initial
-	if err := r.poller.add(int(s.fd), t, s.is(listening)); err != nil {
+	if err := r.poller.add(t, s); err != nil {
 		s.close(driver.Reset)
 		r.streams.Remove(t)
 		return 0, err
@@ -94,16 +108,16 @@ func (r *reactor) End(t driver.Token, how driver.Ending) {
 	if s.is(listening) {
 		delete(r.listeners, t)
 	}
-	r.poller.remove(int(s.fd), s.is(listening))
+	r.poller.remove(s)
 	s.close(how)
-	r.released.push(t)
+	r.released.Push(t)
 }
 
 // close leaves s wanting nothing, so edges and list entries that still name it
 // come to nothing.
 func (s *stream) close(how driver.Ending) {
 	// Linger on a listener would pass to the clients of a process that shares it.
-	if how == driver.Reset && !s.is(listening) {
+	if how == driver.Reset && !s.is(listening|wasReset) {
 		sock.Reset(int(s.fd))
 	} else {
 		sock.Close(int(s.fd))
@@ -112,30 +126,37 @@ func (s *stream) close(how driver.Ending) {
 }
 
 func (r *reactor) Poll(timeout time.Duration) error {
-	if delivered := r.startSends(); delivered || !r.ready.empty() || !r.released.empty() {
+	if delivered := r.startSends(); delivered || r.sends.Len()+r.ready.Len()+r.released.Len() > 0 {
 		timeout = 0
 	}
 	if err := r.collectEdges(min(timeout, maxWait)); err != nil {
 		return err
 	}
-	for _, t := range r.ready.take() {
-		if s := r.streams.Get(t); s != nil {
-			r.serve(t, s)
-		}
-	}
-	for _, t := range r.released.take() {
+	r.serveReady()
+	for range r.released.Len() {
+		t := r.released.Pop()
 		r.events.Released(t)
 		r.streams.Remove(t)
 	}
 	return nil
 }
 
-func (r *reactor) collectEdges(timeout time.Duration) error {
-	edges, err := r.poller.wait(r.edges, timeout)
+// collectEdges is where a loop gives up its processor, as its replies have just left.
+func (r *reactor) collectEdges(timeout time.Duration) (err error) {
+	var edges []edge
+	var rested bool
+	if timeout == 0 {
+		edges, err = r.poller.poll(r.edges)
+	} else {
+		edges, rested, err = r.poller.wait(r.edges, timeout)
+	}
+	if rested {
+		r.slice.restart()
+	} else {
+		r.slice.yieldIfOver()
+	}
 	for _, e := range edges {
-		if e.token == wakeToken {
-			r.waking.Store(false)
-		} else if s := r.streams.Get(e.token); s != nil {
+		if s := r.streams.Get(e.token); s != nil {
 			s.flags |= e.flags
 			r.schedule(e.token, s)
 		}
@@ -147,27 +168,60 @@ func (r *reactor) collectEdges(timeout time.Duration) error {
 func (r *reactor) schedule(t driver.Token, s *stream) {
 	if !s.is(listed) && (s.inputDue() || s.outputDue()) {
 		s.flags |= listed
-		r.ready.push(t)
+		r.ready.Push(t)
 	}
 }
 
-// serve gives s its turn. Each event may change or close s, so each step looks afresh.
-func (r *reactor) serve(t driver.Token, s *stream) {
+// serveReady gives the streams on the ready list their turns, for as long as there is
+// time. Each event may change or close any stream, so each step looks afresh.
+func (r *reactor) serveReady() {
+	n := r.ready.Len()
+	limit := driver.NewTimeLimit(n)
+	for range n {
+		if r.serveNext(n > 1) && limit.Reached() {
+			break
+		}
+	}
+	r.readBatch()
+}
+
+// serveNext serves the first stream on the ready list or adds it to the batch. It
+// reports whether it may have delivered events, which take time.
+func (r *reactor) serveNext(mayBatch bool) (delivered bool) {
+	t := r.ready.Pop()
+	s := r.streams.Get(t)
+	if s == nil {
+		return false
+	}
+	if !mayBatch || !s.batchedReadDue() || s.outputDue() {
+		r.serveAlone(t, s)
+		return true
+	}
+	size := s.readSize()
+	full := len(r.batchTokens) == MaxBatch || r.batchBytes+size > len(r.input)
+	if full {
+		r.readBatch()
+	}
+	r.batchTokens, r.batchBytes = append(r.batchTokens, t), r.batchBytes+size
+	return full
+}
+
+func (r *reactor) serveAlone(t driver.Token, s *stream) {
 	if s.outputDue() {
 		r.serveOutput(t, s)
 	}
 	if s.inputDue() {
 		r.serveInput(t, s)
 	}
+	r.endTurn(t, s)
+}
+
+func (r *reactor) endTurn(t driver.Token, s *stream) {
 	s.flags &^= listed
 	r.schedule(t, s)
 }
 
-func (r *reactor) Wake() {
-	if !r.waking.Swap(true) {
-		r.poller.wake()
-	}
-}
+func (r *reactor) Wake() { r.poller.wake() }
 
 func (r *reactor) Close() {
 	for t, s := range r.streams.All {
@@ -176,4 +230,8 @@ func (r *reactor) Close() {
 		}
 	}
 	r.poller.close()
+	r.slice.close()
+	if r.batcher != nil {
+		r.batcher.Close()
+	}
 }

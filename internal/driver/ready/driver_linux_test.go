@@ -96,7 +96,7 @@ func TestShortTCPReadIsNotFollowedByAnother(t *testing.T) {
 	k := newSink(t, sock.Socket{FD: ours})
 	must(t, unix.Send(theirs, []byte("ping"), 0))
 	k.expect("ping")
-	if !k.ready.empty() {
+	if k.ready.Len() > 0 {
 		t.Error("the stream is due for another read")
 	}
 }

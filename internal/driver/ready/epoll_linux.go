@@ -1,7 +1,8 @@
 package ready
 
 import (
-	"math"
+	"cmp"
+	"errors"
 	"os"
 	"syscall"
 	"time"
@@ -10,29 +11,48 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/eddy/eddy/internal/driver"
-	"github.com/eddy/eddy/internal/sock"
 )
 
 const (
 	epollBroken = unix.EPOLLERR | unix.EPOLLHUP
 	// epollStops are the conditions that can cut a read short.
 	epollStops = epollBroken | unix.EPOLLRDHUP | unix.EPOLLPRI
+
+	// alarmToken is one that no stream has.
+	alarmToken driver.Token = 0
+	// unfetched is what a wait has found before it has asked the kernel.
+	unfetched = -1
 )
 
 // OpenEpoll is the driver.Opener of the epoll backend.
-func OpenEpoll(events driver.Events) (driver.Driver, error) {
+func OpenEpoll(events driver.Events) (driver.Driver, error) { return OpenBatched(events, nil) }
+
+// OpenBatched is OpenEpoll with a Batcher, which it takes over, also when it fails.
+func OpenBatched(events driver.Events, batcher Batcher) (driver.Driver, error) {
 	p, err := newEpoll()
 	if err != nil {
+		if batcher != nil {
+			batcher.Close()
+		}
 		return nil, err
 	}
-	return newReactor(events, p), nil
+	return newReactor(events, p, batcher)
 }
 
 type epoll struct {
-	fd, eventFD int
-	busy        bool // the last wait found several events, so the next may well find some
-	coarse      bool // epoll_pwait2 is missing or denied
-	events      [maxEdges]unix.EpollEvent
+	fd      int
+	parker  parker // owns fd
+	alarm   alarm
+	monitor monitorWaker
+	events  [maxEdges]unix.EpollEvent
+
+	// The wait that is under way. These are fields so that it need not allocate.
+	attempt  func(uintptr) bool // tryWait
+	timeout  time.Duration
+	parked   bool
+	parkedAt time.Duration
+	found    int
+	err      error
 }
 
 func newEpoll() (*epoll, error) {
@@ -40,27 +60,56 @@ func newEpoll() (*epoll, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("epoll_create1", err)
 	}
-	eventFD, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
-	if err != nil {
-		sock.Close(fd)
-		return nil, os.NewSyscallError("eventfd", err)
+	p := &epoll{fd: fd}
+	p.attempt = p.tryWait
+	if err := p.parker.open(fd); err != nil {
+		return nil, err
 	}
-	p := &epoll{fd: fd, eventFD: eventFD}
-	if err := p.control(unix.EPOLL_CTL_ADD, eventFD, wakeToken, unix.EPOLLIN); err != nil {
+	if err := p.alarm.open(); err != nil {
+		p.parker.close()
+		return nil, err
+	}
+	if err := p.control(unix.EPOLL_CTL_ADD, p.alarm.fd, alarmToken, unix.EPOLLIN); err != nil {
 		p.close()
 		return nil, err
 	}
 	return p, nil
 }
 
-func (p *epoll) add(fd int, t driver.Token, listener bool) error {
-	if listener {
-		return p.control(unix.EPOLL_CTL_ADD, fd, t, unix.EPOLLIN)
+// add leaves out room to write, which a new socket would report at once, and which
+// most sockets never have to wait for.
+func (p *epoll) add(t driver.Token, s *stream) error {
+	if s.output == connecting {
+		s.flags |= outputWatched
 	}
-	return p.control(unix.EPOLL_CTL_ADD, fd, t, unix.EPOLLIN|unix.EPOLLOUT|epollStops)
+	err := p.control(unix.EPOLL_CTL_ADD, int(s.fd), t, epollEvents(s))
+	if errors.Is(err, unix.EEXIST) { // see remove
+		err = p.control(unix.EPOLL_CTL_MOD, int(s.fd), t, epollEvents(s))
+	}
+	return err
 }
 
-func (p *epoll) remove(fd int, _ bool) { _ = p.control(unix.EPOLL_CTL_DEL, fd, 0, 0) }
+func (p *epoll) watchOutput(t driver.Token, s *stream) {
+	if !s.is(outputWatched) {
+		s.flags |= outputWatched
+		_ = p.control(unix.EPOLL_CTL_MOD, int(s.fd), t, epollEvents(s)) // fails only if s is absent
+	}
+}
+
+func epollEvents(s *stream) uint32 {
+	if s.is(outputWatched) {
+		return unix.EPOLLIN | unix.EPOLLOUT | epollStops
+	}
+	return unix.EPOLLIN | epollStops
+}
+
+// remove leaves a stream whose input has ended to be removed by its close. If a copy
+// of the descriptor keeps it registered, it has next to no edges left to report.
+func (p *epoll) remove(s *stream) {
+	if !s.is(inputEnded) || s.is(outputWatched) {
+		_ = p.control(unix.EPOLL_CTL_DEL, int(s.fd), 0, 0)
+	}
+}
 
 func (p *epoll) control(op, fd int, t driver.Token, events uint32) error {
 	// Fd and Pad are the two halves of the kernel's 64 bits of user data.
@@ -68,24 +117,60 @@ func (p *epoll) control(op, fd int, t driver.Token, events uint32) error {
 	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.fd, op, fd, &event))
 }
 
-func (p *epoll) wait(edges []edge, timeout time.Duration) ([]edge, error) {
-	var n int
-	var errno unix.Errno
-	if timeout == 0 || p.busy {
-		n, errno = p.peek()
+func (p *epoll) poll(edges []edge) ([]edge, error) {
+	p.fetch()
+	return p.appendFound(edges), p.err
+}
+
+func (p *epoll) wait(edges []edge, timeout time.Duration) ([]edge, bool, error) {
+	p.timeout, p.parked, p.found, p.err = timeout, false, unfetched, nil
+	err := p.parker.parkUntil(p.attempt)
+	if p.found == unfetched { // a steady run of wakes must not hide the sockets
+		p.fetch()
 	}
-	if timeout != 0 && n == 0 {
-		n, errno = p.sleep(timeout)
+	if p.parked {
+		p.monitor.keepAwake()
 	}
-	p.busy = n > 1
-	if errno != 0 && errno != unix.EINTR {
-		return edges, os.NewSyscallError("epoll_wait", errno)
+	// A goroutine and a loop that keep waking each other never let Go's poller run.
+	rested := p.parked && (p.found > 0 || driver.Now()-p.parkedAt >= minSlice)
+	return p.appendFound(edges), rested, cmp.Or(p.err, err)
+}
+
+// tryWait reports whether the wait is over.
+func (p *epoll) tryWait(uintptr) bool {
+	if p.fetch(); p.found > 0 || p.err != nil {
+		return true
 	}
-	for _, e := range p.events[:max(n, 0)] {
-		token := driver.Token(uint32(e.Fd)) | driver.Token(uint32(e.Pad))<<32
-		edges = append(edges, edge{token, epollFlags(e.Events)})
+	if !p.parked {
+		p.parked, p.parkedAt = true, driver.Now()
+		if p.timeout > 0 {
+			p.err = p.alarm.ringWithin(p.timeout)
+		}
 	}
-	return edges, nil
+	return p.err != nil
+}
+
+// fetch takes the events that there are. That cannot block, so it need not tell the
+// scheduler.
+func (p *epoll) fetch() {
+	n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events)), maxEdges, 0, 0, 0)
+	if p.found, p.err = int(n), nil; errno != 0 {
+		p.found, p.err = 0, os.NewSyscallError("epoll_wait", errno)
+	}
+	if errno == unix.EINTR { // only an emulator says so, when it is not asked to wait
+		p.fetch()
+	}
+}
+
+func (p *epoll) appendFound(edges []edge) []edge {
+	for _, e := range p.events[:p.found] {
+		if token := driver.Token(uint32(e.Fd)) | driver.Token(uint32(e.Pad))<<32; token == alarmToken {
+			p.alarm.rang()
+		} else {
+			edges = append(edges, edge{token, epollFlags(e.Events)})
+		}
+	}
+	return edges
 }
 
 func epollFlags(events uint32) (f flags) {
@@ -101,39 +186,10 @@ func epollFlags(events uint32) (f flags) {
 	return f
 }
 
-// peek cannot block, so it need not tell the scheduler.
-func (p *epoll) peek() (int, unix.Errno) {
-	n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events)), maxEdges, 0, 0, 0)
-	return int(n), errno
-}
-
-func (p *epoll) sleep(timeout time.Duration) (int, unix.Errno) {
-	if timeout > 0 && !p.coarse {
-		// Unlike unix.Timespec, this has 64-bit fields on every architecture.
-		limit := [2]int64{int64(timeout / time.Second), int64(timeout % time.Second)}
-		n, _, errno := syscall.Syscall6(unix.SYS_EPOLL_PWAIT2, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events)), maxEdges,
-			uintptr(unsafe.Pointer(&limit)), 0, 0)
-		if errno != unix.ENOSYS && errno != unix.EPERM {
-			return int(n), errno
-		}
-		p.coarse = true
-	}
-	millis := -1
-	if timeout > 0 {
-		// Rounding down would make the loop spin until its timer is due.
-		millis = int(min((timeout-1)/time.Millisecond+1, math.MaxInt32))
-	}
-	n, _, errno := syscall.Syscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events)), maxEdges, uintptr(millis), 0, 0)
-	return int(n), errno
-}
-
-// Every write raises an edge and the counter has 64 bits, so nothing need read it.
-func (p *epoll) wake() {
-	one := uint64(1)
-	_, _, _ = syscall.RawSyscall(unix.SYS_WRITE, uintptr(p.eventFD), uintptr(unsafe.Pointer(&one)), unsafe.Sizeof(one))
-}
+func (p *epoll) wake() { p.parker.wake() }
 
 func (p *epoll) close() {
-	sock.Close(p.eventFD)
-	sock.Close(p.fd)
+	p.monitor.stop()
+	p.alarm.close()
+	p.parker.close()
 }

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/eddy/eddy/internal/driver"
 	"github.com/eddy/eddy/internal/driver/drivertest"
 )
 
@@ -14,23 +13,23 @@ func TestEpollContract(t *testing.T) {
 	drivertest.Run(t, drivertest.Config{Open: OpenEpoll, Native: true})
 }
 
-func TestMillisecondWaitNeverEndsEarly(t *testing.T) {
+func TestAlarmMovesOnlyToAnEarlierTime(t *testing.T) {
 	p, err := newEpoll()
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	defer p.close()
-	p.coarse = true
+	must(t, p.alarm.ringWithin(time.Hour))
+	first := p.alarm.at
+	must(t, p.alarm.ringWithin(time.Hour))
+	if p.alarm.at != first {
+		t.Error("the alarm was moved to a later time")
+	}
 	for _, timeout := range []time.Duration{time.Microsecond, time.Millisecond, 1500 * time.Microsecond} {
 		start := time.Now()
-		// A signal may end the wait, and says so.
-		if _, errno := p.sleep(timeout); errno == 0 && time.Since(start) < timeout {
-			t.Errorf("a wait of %v ended after %v", timeout, time.Since(start))
+		_, _, err := p.wait(nil, timeout)
+		must(t, err)
+		if waited := time.Since(start); waited < timeout || p.alarm.at != 0 {
+			t.Errorf("a wait of %v ended after %v, with the alarm at %v", timeout, waited, p.alarm.at)
 		}
-	}
-	p.wake()
-	if edges, err := p.wait(nil, driver.Forever); err != nil || len(edges) != 1 || edges[0].token != wakeToken {
-		t.Errorf("wait = %v, %v; want the wake", edges, err)
 	}
 }
 

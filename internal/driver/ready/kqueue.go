@@ -5,20 +5,20 @@ package ready
 import (
 	"errors"
 	"os"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/eddy/eddy/internal/driver"
-	"github.com/eddy/eddy/internal/sock"
 )
 
 // A kernelQueue is the little of kqueue(2) that differs between systems. The
 // rest of the poller builds on Linux too, where tests run it over a model.
 type kernelQueue interface {
-	// kevent takes at most maxEdges changes or events. A negative timeout is none.
-	kevent(changes, events []kevent, timeout time.Duration) (int, error)
+	// kevent takes at most maxEdges changes or events, and does not wait.
+	kevent(changes, events []kevent) (int, error)
+	// descriptor is readable while there are events.
+	descriptor() int
 	close()
 }
 
@@ -47,50 +47,35 @@ type kqueue struct {
 	// The user data of a kevent is a pointer on most systems, and too small for
 	// a token on some.
 	tokens  map[int]driver.Token
-	pipe    [2]int // for wake, since not every system has EVFILT_USER
 	changes [2]kevent
 	events  [maxEdges]kevent
+
+	sentry *sentry
+	woken  chan struct{} // by wake or the sentry
+	timer  *time.Timer
 }
 
 // openKqueue takes over kernel, also when it fails.
 func openKqueue(events driver.Events, kernel kernelQueue) (driver.Driver, error) {
-	pipe, err := newPipe()
+	sentry, err := holdSentry()
 	if err != nil {
 		kernel.close()
 		return nil, err
 	}
-	p := &kqueue{kernel: kernel, tokens: make(map[int]driver.Token), pipe: pipe}
-	if err := p.add(pipe[0], wakeToken, true); err != nil {
-		p.close()
-		return nil, err
+	p := &kqueue{
+		kernel: kernel, tokens: make(map[int]driver.Token),
+		sentry: sentry, woken: make(chan struct{}, 1), timer: time.NewTimer(maxWait),
 	}
-	return newReactor(events, p), nil
+	return newReactor(events, p, nil)
 }
 
-func newPipe() (pipe [2]int, err error) {
-	// macOS has no pipe2. The lock keeps a child process from inheriting the ends.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	if err := unix.Pipe(pipe[:]); err != nil {
-		return pipe, os.NewSyscallError("pipe", err)
-	}
-	for _, fd := range pipe {
-		unix.CloseOnExec(fd)
-		if err := unix.SetNonblock(fd, true); err != nil {
-			sock.Close(pipe[0])
-			sock.Close(pipe[1])
-			return pipe, os.NewSyscallError("fcntl", err)
-		}
-	}
-	return pipe, nil
-}
-
-func (p *kqueue) add(fd int, t driver.Token, listener bool) error {
+func (p *kqueue) add(t driver.Token, s *stream) error {
+	fd := int(s.fd)
 	// One change at a time, or a failure would not tell what is left to delete.
 	if err := p.change(fd, evAdd|evClear, filterRead); err != nil {
 		return err
 	}
-	if !listener {
+	if !s.is(listening) {
 		if err := p.change(fd, evAdd|evClear, filterWrite); err != nil {
 			_ = p.change(fd, evDelete, filterRead)
 			return err
@@ -100,8 +85,11 @@ func (p *kqueue) add(fd int, t driver.Token, listener bool) error {
 	return nil
 }
 
-func (p *kqueue) remove(fd int, listener bool) {
-	if listener {
+func (*kqueue) watchOutput(driver.Token, *stream) {}
+
+func (p *kqueue) remove(s *stream) {
+	fd := int(s.fd)
+	if s.is(listening) {
 		_ = p.change(fd, evDelete, filterRead)
 	} else {
 		_ = p.change(fd, evDelete, filterRead, filterWrite)
@@ -113,17 +101,17 @@ func (p *kqueue) change(fd int, action uint16, filters ...filter) error {
 	for i, f := range filters {
 		p.changes[i] = kevent{fd, f, action}
 	}
-	_, err := p.kernel.kevent(p.changes[:len(filters)], nil, 0)
+	_, err := p.kernel.kevent(p.changes[:len(filters)], nil)
 	if errors.Is(err, unix.EINTR) {
 		return nil // an interrupted call has applied all its changes
 	}
 	return os.NewSyscallError("kevent", err)
 }
 
-// wait ignores EV_EOF, which can come while data is still waiting: only a read
+// poll ignores EV_EOF, which can come while data is still waiting: only a read
 // can find the end of input.
-func (p *kqueue) wait(edges []edge, timeout time.Duration) ([]edge, error) {
-	n, err := p.kernel.kevent(nil, p.events[:], timeout)
+func (p *kqueue) poll(edges []edge) ([]edge, error) {
+	n, err := p.kernel.kevent(nil, p.events[:])
 	if errors.Is(err, unix.EINTR) {
 		return edges, nil
 	}
@@ -135,22 +123,37 @@ func (p *kqueue) wait(edges []edge, timeout time.Duration) ([]edge, error) {
 		if e.filter == filterWrite {
 			f = writable
 		}
-		if e.fd == p.pipe[0] {
-			var wakes [16]byte // the driver sends one at a time
-			_, _ = unix.Read(e.fd, wakes[:])
-		}
 		edges = append(edges, edge{p.tokens[e.fd], f})
 	}
 	return edges, nil
 }
 
-func (p *kqueue) wake() { _, _ = unix.Write(p.pipe[1], []byte{0}) }
+func (p *kqueue) wait(edges []edge, timeout time.Duration) ([]edge, bool, error) {
+	if found, err := p.poll(edges); len(found) > len(edges) || err != nil {
+		return found, false, err
+	}
+	select {
+	case <-p.woken:
+		return edges, false, nil
+	default:
+	}
+	var expired <-chan time.Time
+	if timeout > 0 {
+		p.timer.Reset(timeout)
+		expired = p.timer.C
+	}
+	p.sentry.watch(p.kernel.descriptor(), p.woken)
+	select {
+	case <-p.woken:
+	case <-expired:
+	}
+	edges, err := p.poll(edges)
+	return edges, true, err
+}
+
+func (p *kqueue) wake() { signal(p.woken) }
 
 func (p *kqueue) close() {
-	if _, added := p.tokens[p.pipe[0]]; added {
-		p.remove(p.pipe[0], true)
-	}
+	p.sentry.release(p.kernel.descriptor())
 	p.kernel.close()
-	sock.Close(p.pipe[0])
-	sock.Close(p.pipe[1])
 }

@@ -4,7 +4,6 @@ package ready
 
 import (
 	"os"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -28,20 +27,17 @@ var _ = [1]struct{}{}[(evAdd^unix.EV_ADD)|(evDelete^unix.EV_DELETE)|(evClear^uni
 var systemFilters = [...]int{filterRead: unix.EVFILT_READ, filterWrite: unix.EVFILT_WRITE}
 
 type systemQueue struct {
-	fd   int
-	list [maxEdges]unix.Kevent_t // the kernel lets changes and events share one
+	fd     int
+	list   [maxEdges]unix.Kevent_t // the kernel lets changes and events share one
+	noWait unix.Timespec
 }
 
-func (q *systemQueue) kevent(changes, events []kevent, timeout time.Duration) (int, error) {
+func (q *systemQueue) kevent(changes, events []kevent) (int, error) {
 	for i, c := range changes {
 		q.list[i] = unix.Kevent_t{}
 		unix.SetKevent(&q.list[i], c.fd, systemFilters[c.filter], int(c.flags))
 	}
-	var limit *unix.Timespec
-	if timeout >= 0 {
-		limit = new(unix.NsecToTimespec(int64(timeout)))
-	}
-	n, err := unix.Kevent(q.fd, q.list[:len(changes)], q.list[:len(events)], limit)
+	n, err := unix.Kevent(q.fd, q.list[:len(changes)], q.list[:len(events)], &q.noWait)
 	if err != nil {
 		return 0, err
 	}
@@ -53,5 +49,7 @@ func (q *systemQueue) kevent(changes, events []kevent, timeout time.Duration) (i
 	}
 	return n, nil
 }
+
+func (q *systemQueue) descriptor() int { return q.fd }
 
 func (q *systemQueue) close() { sock.Close(q.fd) }

@@ -71,7 +71,7 @@ func TestModelCatchesMisuse(t *testing.T) {
 			fd, other := socketPair(t)
 			defer sock.Close(fd)
 			misuse(
-				func(f filter, flags uint16) { _, _ = m.kevent([]kevent{{fd, f, flags}}, nil, 0) },
+				func(f filter, flags uint16) { _, _ = m.kevent([]kevent{{fd, f, flags}}, nil) },
 				func() { _ = unix.Dup3(other, fd, unix.O_CLOEXEC) }, // closes it and reuses the number
 			)
 			m.close()

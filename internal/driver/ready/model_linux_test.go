@@ -5,16 +5,11 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-const (
-	evEOF = 0x8000
-	// FreeBSD cuts longer timeouts short, and macOS may refuse them.
-	modelMaxTimeout = 24 * time.Hour
-)
+const evEOF = 0x8000
 
 // A model is a kernelQueue that behaves as kqueue(2) describes, over real Linux
 // descriptors. It is stricter than any kernel, and takes every liberty that one may.
@@ -22,6 +17,7 @@ type model struct {
 	misuse func(string)
 	random *rand.Rand
 	epolls [2]int // by filter, so that each filter has edges of its own
+	both   int    // readable when one of epolls is
 	notes  map[note]registration
 	closed bool
 
@@ -41,26 +37,34 @@ type registration struct {
 
 func newModel(seed uint64, misuse func(string)) (*model, error) {
 	m := &model{misuse: misuse, random: rand.New(rand.NewPCG(seed, 0)), notes: make(map[note]registration)}
+	var err error
+	if m.both, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+		return nil, err
+	}
 	for i := range m.epolls {
-		var err error
 		if m.epolls[i], err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+			return nil, err
+		}
+		if err = unix.EpollCtl(m.both, unix.EPOLL_CTL_ADD, m.epolls[i], &unix.EpollEvent{Events: unix.EPOLLIN}); err != nil {
 			return nil, err
 		}
 	}
 	return m, nil
 }
 
+func (m *model) descriptor() int { return m.both }
+
 func (m *model) fail(errno unix.Errno, format string, args ...any) error {
 	m.misuse(fmt.Sprintf(format, args...))
 	return errno
 }
 
-func (m *model) kevent(changes, events []kevent, timeout time.Duration) (int, error) {
+func (m *model) kevent(changes, events []kevent) (int, error) {
 	switch {
 	case m.closed:
 		return 0, m.fail(unix.EBADF, "use after close")
-	case len(changes) > maxEdges || len(events) > maxEdges || timeout > modelMaxTimeout:
-		return 0, m.fail(unix.EINVAL, "list or timeout too long")
+	case len(changes) > maxEdges || len(events) > maxEdges:
+		return 0, m.fail(unix.EINVAL, "list too long")
 	case len(changes) > 0 && len(events) > 0:
 		return 0, m.fail(unix.EINVAL, "a failed change would come back as an event")
 	}
@@ -75,7 +79,7 @@ func (m *model) kevent(changes, events []kevent, timeout time.Duration) (int, er
 	case len(events) == 0:
 		return 0, nil
 	}
-	return m.collect(events, timeout)
+	return m.collect(events)
 }
 
 func inode(fd int) (uint64, bool) {
@@ -128,15 +132,7 @@ func (m *model) add(c kevent, reg registration) error {
 	return unix.EpollCtl(m.epolls[c.filter], unix.EPOLL_CTL_ADD, c.fd, &event)
 }
 
-func (m *model) collect(events []kevent, timeout time.Duration) (int, error) {
-	var limit *unix.Timespec
-	if timeout >= 0 {
-		limit = new(unix.NsecToTimespec(int64(timeout)))
-	}
-	both := []unix.PollFd{{Fd: int32(m.epolls[0]), Events: unix.POLLIN}, {Fd: int32(m.epolls[1]), Events: unix.POLLIN}}
-	if _, err := unix.Ppoll(both, limit, nil); err != nil {
-		return 0, err
-	}
+func (m *model) collect(events []kevent) (int, error) {
 	found := events[:0]
 	var raw [maxEdges]unix.EpollEvent
 	for f, epoll := range m.epolls {
@@ -177,6 +173,7 @@ func (m *model) close() {
 		m.misuse(fmt.Sprintf("filter %v never deleted", key))
 	}
 	m.closed = true
+	_ = unix.Close(m.both)
 	for _, fd := range m.epolls {
 		_ = unix.Close(fd)
 	}

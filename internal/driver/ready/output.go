@@ -11,79 +11,93 @@ import (
 	"github.com/eddy/eddy/internal/sock"
 )
 
-// maxKeptBuffers is the most buffer slots that a batch keeps for reuse.
-const maxKeptBuffers = 64 << 10
-
-// A sendBatch holds the Sends made between two Polls. They share one list of
-// buffers, so a stream needs no room for its own.
-type sendBatch struct {
-	sends   []send
-	buffers [][]byte
-}
-
-// A send owns the next count buffers of its batch.
+// A send is a Send that has not been tried. It owns the next count of sendBuffers.
 type send struct {
-	token driver.Token
-	count int
-}
-
-func (b *sendBatch) reset() {
-	if cap(b.buffers) > maxKeptBuffers {
-		*b = sendBatch{}
-	}
-	clear(b.buffers)
-	b.sends, b.buffers = b.sends[:0], b.buffers[:0]
+	token       driver.Token
+	count, size int
 }
 
 func (r *reactor) Send(t driver.Token, bufs [][]byte) {
-	r.sends.sends = append(r.sends.sends, send{t, len(bufs)})
-	r.sends.buffers = append(r.sends.buffers, bufs...)
+	queued := send{token: t}
+	for ; queued.count < len(bufs) && queued.size < sock.MaxTransfer; queued.count++ {
+		p := bufs[queued.count]
+		p = p[:min(len(p), sock.MaxTransfer-queued.size)]
+		r.sendBuffers.Push(p)
+		queued.size += len(p)
+	}
+	r.sends.Push(queued)
 }
 
-func (r *reactor) SendNow(t driver.Token, p []byte) (int, error) {
-	n, err := sock.Send(int(r.streams.Get(t).fd), p)
-	if errors.Is(err, sock.ErrAgain) {
-		return 0, nil
+func (r *reactor) SendNow(t driver.Token, p []byte) (sent int, _ error) {
+	for fd := int(r.streams.Get(t).fd); ; {
+		n, err := sock.Send(fd, p[sent:])
+		if err != nil && !errors.Is(err, sock.ErrAgain) {
+			return 0, err
+		}
+		if sent += n; n < sock.MaxTransfer || sent == len(p) {
+			return sent, nil
+		}
 	}
-	return n, err
 }
 
 func (r *reactor) WaitWritable(t driver.Token) error {
 	s := r.streams.Get(t)
 	s.output = awaitingRoom
 	s.flags |= writable
+	r.poller.watchOutput(t, s)
 	r.schedule(t, s)
 	return nil
 }
 
-// startSends tries each queued Send, and reports whether it delivered an event.
+// startSends tries the queued sends, and reports whether it delivered an event.
 // Sends that those events make wait for the next Poll.
+//
+// It tries them all, however long that takes. If a loop could write faster than it
+// sends, output would pile up for peers that are keeping up.
 func (r *reactor) startSends() (delivered bool) {
-	r.sends, r.spareSends = r.spareSends, r.sends
-	buffers := r.spareSends.buffers
-	for _, queued := range r.spareSends.sends {
-		if s := r.streams.Get(queued.token); s != nil && !s.is(closed) {
-			delivered = r.trySend(queued.token, s, buffers[:queued.count]) || delivered
+	for left := r.sends.Len(); left > 0; {
+		left -= r.gatherSends(min(left, MaxBatch))
+		r.transfer(r.batch)
+		for i, t := range r.batchTokens {
+			// An earlier event may have closed it.
+			if s, made := r.streams.Get(t), &r.batch[i]; !s.is(closed) {
+				delivered = r.sent(t, s, made.From[0], made.N, made.Err) || delivered
+			}
 		}
-		buffers = buffers[queued.count:]
+		clear(r.batch)
+		clear(r.batchBuffers)
+		r.batchTokens, r.batch, r.batchBuffers = r.batchTokens[:0], r.batch[:0], r.batchBuffers[:0]
+		if left > 0 {
+			r.slice.yieldIfOver()
+		}
 	}
-	r.spareSends.reset()
 	return delivered
 }
 
-// trySend reports whether the Send has ended.
-func (r *reactor) trySend(t driver.Token, s *stream, bufs [][]byte) bool {
-	var n int
-	var err error
-	if len(bufs) == 1 {
-		n, err = sock.Send(int(s.fd), bufs[0])
-	} else {
-		n, err = sock.SendBuffers(int(s.fd), bufs)
+// gatherSends makes a batch of up to limit sends, and returns how many it took.
+func (r *reactor) gatherSends(limit int) (taken int) {
+	for size := 0; taken < limit && size+r.sends.Values()[0].size <= sock.MaxTransfer; taken++ {
+		queued, first := r.sends.Pop(), len(r.batchBuffers)
+		for range queued.count {
+			r.batchBuffers = append(r.batchBuffers, r.sendBuffers.Pop())
+		}
+		if s := r.streams.Get(queued.token); s != nil && !s.is(closed) {
+			r.batchTokens = append(r.batchTokens, queued.token)
+			r.batch = append(r.batch, Transfer{FD: int(s.fd), From: r.batchBuffers[first:]})
+			size += queued.size
+		}
 	}
+	return taken
+}
+
+// sent takes the result of a send that began with the buffer first, and reports
+// whether the Send has ended.
+func (r *reactor) sent(t driver.Token, s *stream, first []byte, n int, err error) bool {
 	if err != nil && errors.Is(err, sock.ErrAgain) {
 		// A send may be short, so it is enough to remember the first buffer.
-		s.output, s.blocked = sendBlocked, bufs[0]
+		s.output, s.blocked = sendBlocked, first
 		s.flags &^= writable
+		r.poller.watchOutput(t, s)
 		return false
 	}
 	r.events.Sent(t, n, err)
@@ -95,9 +109,10 @@ func (r *reactor) serveOutput(t driver.Token, s *stream) {
 	s.flags &^= writable
 	switch s.output {
 	case sendBlocked:
-		bufs := [][]byte{s.blocked}
+		p := s.blocked
 		s.output, s.blocked = noOutput, nil
-		r.trySend(t, s, bufs)
+		n, err := sock.Send(int(s.fd), p)
+		r.sent(t, s, p, n, err)
 	case awaitingRoom:
 		if isReady(s.fd, unix.POLLOUT) {
 			s.output = noOutput

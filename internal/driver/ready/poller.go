@@ -15,20 +15,24 @@ const (
 	maxEdges = 256
 	// maxWait is below the longest timeout that any poller accepts.
 	maxWait = 12 * time.Hour
-	// wakeToken marks the edge that answers wake.
-	wakeToken driver.Token = 0
 )
 
 // A poller reports edges: the moments when a descriptor becomes ready, or is
 // found ready by add. Any edge may be spurious.
 type poller interface {
-	// add watches fd for input, and a stream also for room to write.
-	add(fd int, t driver.Token, listener bool) error
-	// remove undoes add. It must precede closing fd, since a copy of the
+	// add watches s for input and, unless it is a listener, perhaps for room to write.
+	add(t driver.Token, s *stream) error
+	// watchOutput makes sure of the latter.
+	watchOutput(t driver.Token, s *stream)
+	// remove undoes add. It must precede closing s, since a copy of the
 	// descriptor elsewhere could keep the registration alive.
-	remove(fd int, listener bool)
-	// wait appends up to maxEdges edges. It may return early with none.
-	wait(edges []edge, timeout time.Duration) ([]edge, error)
+	remove(s *stream)
+	// poll appends up to maxEdges edges, without waiting.
+	poll(edges []edge) ([]edge, error)
+	// wait is poll that parks the goroutine while there are no edges, and reports
+	// whether that gave the rest of the program its turn. It may return early with
+	// none. A negative timeout is none.
+	wait(edges []edge, timeout time.Duration) (_ []edge, rested bool, _ error)
 	// wake ends the current or next wait. Any goroutine may call it.
 	wake()
 	close()

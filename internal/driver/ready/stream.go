@@ -27,7 +27,12 @@ const (
 	listening
 	listed // on the ready list
 	inputEnded
-	closed // only Released is left to come
+	wasReset      // by the peer
+	outputWatched // for a poller that does not start so
+	closed        // only Released is left to come
+
+	// The top bits are the size class of the next read: see readSize.
+	sizeClassShift = iota
 )
 
 // An output is what a stream needs room to write for.
@@ -50,17 +55,4 @@ func domainFlags(isUnix bool) flags {
 		return unixDomain | readToEnd
 	}
 	return 0
-}
-
-// A tokenQueue is work for a later step of Poll. A token is on it at most once.
-type tokenQueue struct{ tokens, spare []driver.Token }
-
-func (q *tokenQueue) push(t driver.Token) { q.tokens = append(q.tokens, t) }
-func (q *tokenQueue) empty() bool         { return len(q.tokens) == 0 }
-
-// take empties the queue. Tokens pushed while the caller works through the
-// result wait for the next take, which is what bounds a Poll.
-func (q *tokenQueue) take() []driver.Token {
-	q.tokens, q.spare = q.spare[:0], q.tokens
-	return q.spare
 }

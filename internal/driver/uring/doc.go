@@ -1,12 +1,10 @@
-// Package uring is the io_uring driver, for Linux 6.1 and later.
+// Package uring is the io_uring driver: the epoll driver of package ready, with a
+// ring that makes a batch of its receives or sends in one system call.
 //
-// Its speed comes from few kernel entries. Small messages arrive by multishot
-// receive into a ring of provided buffers, and all sends of a turn go in with the
-// one enter that also collects the next events.
-//
-// A stream that fills a provided buffer, finds none free or has been paused is
-// read the plain way for a while: a poll request, then one receive into a single
-// large buffer that stays in the cache. That is faster for bulk data, and gives
-// a flooder one read per turn where multishot would give it dozens. Listeners
-// are polled too, as multishot accept cannot report peer addresses safely.
+// No request ever waits in the ring. Each is marked MSG_DONTWAIT, so it has
+// completed by the time that io_uring_enter returns. The kernel would finish a
+// waiting request on the thread that submitted it, which would tie the loop's
+// goroutine to that thread and keep it from waiting in Go's own poller. As it is,
+// there is nothing to cancel, the kernel holds no memory between calls, and an idle
+// loop is not counted as waiting for a disk.
 package uring
