@@ -142,7 +142,6 @@ func (t *task) begin(ctx context.Context) {
 	if c.has(inputOver) {
 		c.schedule()
 	}
-	c.loop.Yield()
 }
 
 // finish reports whether t had yet to be answered.

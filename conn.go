@@ -47,6 +47,7 @@ type Conn struct {
 type rareState struct {
 	remote   net.Addr // where peer cannot say it
 	reason   error
+	failure  error         // of its socket; see abortAfterInput
 	deadline time.Duration // zero for none, like the next two
 	closeBy  time.Duration
 	lingerBy time.Duration
@@ -78,6 +79,7 @@ const (
 	expecting   // the rest of a message
 	keepReading // congestion does not stop input
 	unoffered   // the kept input is to be offered when possible
+	deferred    // behind the other connections, and reading waits for that
 	peerClosed  // its FIN has arrived
 	inputOver   // the plaintext has ended, which under TLS is not the same
 	truncated   // and without close_notify
@@ -149,8 +151,8 @@ func (c *Conn) attach(s sock.Socket) {
 	if err != nil {
 		c.markEnded(err)
 		// Closed waits its turn behind the requests that c's Ref has accepted.
-		if !c.loop.post(func(l *Loop) { l.released.add(c) }) {
-			c.loop.released.add(c)
+		if !c.loop.post(func(l *Loop) { l.released.Push(c) }) {
+			c.loop.released.Push(c)
 		}
 	} else {
 		c.register(token)
@@ -181,12 +183,12 @@ func (c *Conn) open() {
 	}
 }
 
-// schedule has step called in this turn or the next. Callbacks that a method of
+// schedule has step called in this turn or a later one. Callbacks that a method of
 // Conn makes due go through here, which is why none is ever re-entrant.
 func (c *Conn) schedule() {
 	if !c.has(onScheduled | ended) {
 		c.flags |= onScheduled
-		c.loop.scheduled.add(c)
+		c.loop.scheduled.Push(c)
 	}
 }
 
@@ -222,7 +224,7 @@ func (c *Conn) step() {
 		}
 	}
 	c.drainIfDue() // first, or a chain of awaits could put it off for ever
-	c.offerKept()
+	c.offerInStep()
 	c.cancelUnwantedTasks()
 	c.tellEOF()
 	c.drainIfDue()

@@ -41,7 +41,7 @@ func (c *Conn) drainTurn() time.Duration {
 
 // drainIfDue tells the handler, once, that the engine is shutting down.
 func (c *Conn) drainIfDue() {
-	if !c.loop.draining || c.has(drained|closing|awaiting) {
+	if !c.loop.draining || c.has(drained|closing|awaiting|deferred) {
 		return
 	}
 	when := c.drainTurn()

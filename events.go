@@ -39,7 +39,7 @@ func (l *loopEvents) Writable(t driver.Token) { l.conns.get(t).writable() }
 
 func (l *loopEvents) Released(t driver.Token) {
 	if place := l.conns.place(t); *place != nil {
-		l.released.add(*place)
+		l.released.Push(*place)
 		*place = nil
 		return
 	}

@@ -17,6 +17,8 @@ type Handler struct {
 	// consumed. As long as it consumes something, it is called again with the
 	// rest. What it leaves is kept, and offered again together with the next
 	// bytes, or after Writable, [Await], [Conn.Resume] or [Conn.SetHandler].
+	// After about a millisecond of calls the loop serves its other connections
+	// first, so consume one message in each call if messages can be slow.
 	//
 	// The bytes are lent: Data must not keep them. It may change them, and what it
 	// leaves is then kept as changed.

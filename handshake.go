@@ -135,7 +135,6 @@ func (h *handshake) step() {
 		l.engine.helpers.Go(func() { h.run(l) })
 	}
 	h.steps.Step(h.session.raw.Bytes())
-	l.Yield()
 }
 
 // run is the handshake's goroutine.
@@ -191,6 +190,7 @@ func (h *handshake) stepped(over bool, err error) {
 			c.call(h.done)
 		}
 		if !c.has(ended) {
+			c.loop.dataShare = c.loop.newShare()
 			s.received(nil)
 		}
 	}

@@ -3,6 +3,7 @@ package eddy
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/eddy/eddy/internal/buffer"
 	"github.com/eddy/eddy/internal/sock"
@@ -34,8 +35,9 @@ type inbox struct {
 	driverClosed bool
 
 	// The loop's own.
-	left  batch // what is still to do of the batch that is running
-	spare batch
+	taken     batch         // the batch that is running, or that ran last
+	left      batch         // what is still to do of it
+	extraTime time.Duration // beyond its share of a turn
 }
 
 type batch struct {
@@ -135,16 +137,7 @@ func (l *Loop) unlockAndWake() {
 // reverse, so at least one of the two sees the other.
 func (in *inbox) trySleep() bool {
 	in.sleeping.Store(true)
-	return !in.pending.Load()
-}
-
-func (in *inbox) length() int {
-	if !in.pending.Load() {
-		return 0
-	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return len(in.filling.messages)
+	return !in.pending.Load() && !in.running()
 }
 
 func (in *inbox) close() {
@@ -179,51 +172,67 @@ func (in *inbox) notify(c *Conn) {
 	}
 }
 
-func (l *Loop) runInbox() {
-	in := &l.inbox
-	in.mu.Lock()
-	b := in.filling
-	in.filling, in.spare = in.spare, batch{}
-	in.pending.Store(false)
-	in.notify(nil)
-	in.mu.Unlock()
+// running reports whether the loop has requests left of the batch that it took.
+func (in *inbox) running() bool { return len(in.left.arrivals)+len(in.left.messages) > 0 }
 
-	in.left = b
-	l.runBatch()
-
-	if max(cap(b.arrivals), cap(b.messages)) <= keptMessages && cap(b.bytes) <= keptBytes {
-		clear(b.arrivals)
-		clear(b.messages)
-		in.spare = batch{arrivals: b.arrivals[:0], messages: b.messages[:0], bytes: b.bytes[:0]}
+// adjustExtraTime gives the inbox more of each turn while requests pile up behind a
+// batch that it cannot finish. The input that causes them is then read more slowly.
+func (in *inbox) adjustExtraTime() {
+	if !in.running() {
+		in.extraTime /= 2
+	} else if in.pending.Load() {
+		in.extraTime = 2*in.extraTime + shareTime
 	}
 }
 
-// runBatch takes each request off before it runs it, so that after a Goexit the
+// takeBatch takes the requests that have come since the last batch, which is done.
+func (in *inbox) takeBatch() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.taken, in.filling = in.filling, batch{in.taken.arrivals[:0], in.taken.messages[:0], in.taken.bytes[:0]}
+	in.left = in.taken
+	in.pending.Store(false)
+	in.notify(nil)
+	if b := &in.taken; max(cap(b.arrivals), cap(b.messages)) > keptMessages || cap(b.bytes) > keptBytes {
+		*b = batch{}
+	}
+}
+
+// runRequest takes the next request off before it runs it, so that after a Goexit the
 // closing loop can do the rest.
-func (l *Loop) runBatch() {
+func (l *Loop) runRequest() {
 	b := &l.inbox.left
-	for len(b.arrivals) > 0 {
-		a := b.arrivals[0]
-		b.arrivals = b.arrivals[1:]
+	if len(b.arrivals) > 0 {
+		a := takeFirst(&b.arrivals)
 		a.conn.attach(a.socket)
+	} else {
+		l.runMessage(takeFirst(&b.messages))
 	}
-	for len(b.messages) > 0 {
-		m := b.messages[0]
-		b.messages = b.messages[1:]
-		// Send charged the budget for these bytes. The lease takes them over
-		// before the pool does, or a later request would count them twice.
-		l.leased += m.size
-		switch body := m.body.(type) {
-		case func(*Loop):
-			_ = l.call(body) // logged, and there is no connection to close
-		case func(*Conn):
-			m.conn.call(body)
-		case buffer.Parcel:
-			m.conn.deliverParcel(body, m.size)
-		default:
-			m.conn.deliver(b.bytes[:m.size])
-			b.bytes = b.bytes[m.size:]
-		}
+	if !l.inbox.running() {
+		*b = batch{}
 	}
-	*b = batch{}
+}
+
+func takeFirst[T any](list *[]T) (first T) {
+	first, (*list)[0] = (*list)[0], first
+	*list = (*list)[1:]
+	return first
+}
+
+func (l *Loop) runMessage(m message) {
+	// Send charged the budget for these bytes. The lease takes them over before the
+	// pool does, or a later request would count them twice.
+	l.leased += m.size
+	switch body := m.body.(type) {
+	case func(*Loop):
+		_ = l.call(body) // logged, and there is no connection to close
+	case func(*Conn):
+		m.conn.call(body)
+	case buffer.Parcel:
+		m.conn.deliverParcel(body, m.size)
+	default:
+		b := &l.inbox.left
+		m.conn.deliver(b.bytes[:m.size])
+		b.bytes = b.bytes[m.size:]
+	}
 }

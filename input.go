@@ -1,6 +1,7 @@
 package eddy
 
 import (
+	"cmp"
 	"io"
 
 	"github.com/eddy/eddy/internal/driver"
@@ -47,9 +48,16 @@ func (c *Conn) offerSoon() {
 	c.updateReceiving()
 }
 
+// deferInput sends c to the back of the queue. It is not read until its turn comes, so
+// a slow handler holds its peer back.
+func (c *Conn) deferInput() {
+	c.flags |= deferred
+	c.offerSoon()
+}
+
 // takesInput reports whether Data may be called.
 func (c *Conn) takesInput() bool {
-	return !c.has(paused|held|awaiting|handshaking|closing) && !c.autoPaused()
+	return !c.has(paused|held|awaiting|deferred|handshaking|closing) && !c.autoPaused()
 }
 
 func (c *Conn) autoPaused() bool { return c.flags&(congested|keepReading) == congested }
@@ -61,7 +69,7 @@ func (c *Conn) wantsInput() bool {
 		return c.rare.tls.raw.Len() < maxHandshakeInput
 	case c.has(closing):
 		return true // in order to discard
-	case c.has(paused) || c.autoPaused() || c.has(held) && c.has(relaying) && !c.relayBroken():
+	case c.has(paused|deferred) || c.autoPaused() || c.has(held) && c.has(relaying) && !c.relayBroken():
 		return false
 	}
 	return c.in.Len() < c.maxInput()
@@ -109,6 +117,7 @@ func (c *Conn) received(p []byte) {
 	c.readAt = c.loop.now()
 	c.loop.stats.BytesRead += uint64(len(p))
 	c.flags |= heard
+	c.loop.dataShare = c.loop.roughShare()
 	if c.has(secured) {
 		c.rare.tls.received(p)
 	} else {
@@ -121,7 +130,9 @@ func (c *Conn) takeInput(p []byte) {
 	if !c.in.Empty() {
 		c.keep(p)
 		c.flags |= unoffered
-		if !c.has(onScheduled) { // else it has had its share of this turn
+		if c.has(onScheduled) {
+			c.deferInput() // it has a place in the queue already
+		} else {
 			c.offerKept()
 		}
 		c.updateReceiving()
@@ -151,8 +162,8 @@ func (c *Conn) offer(in []byte) (consumed int) {
 			c.flags |= unoffered
 			return consumed
 		}
-		if consumed >= turnInput {
-			c.offerSoon()
+		if consumed >= turnInput || !c.loop.dataShare.allows(c.loop) {
+			c.deferInput()
 			return consumed
 		}
 		c.flags &^= unoffered
@@ -173,6 +184,35 @@ func (c *Conn) offer(in []byte) (consumed int) {
 		}
 	}
 	return consumed
+}
+
+// offerInStep gives the kept input a new share of time.
+func (c *Conn) offerInStep() {
+	wasDeferred := c.has(deferred)
+	c.flags &^= deferred
+	if c.has(unoffered) && !c.in.Empty() {
+		c.loop.dataShare = c.loop.newShare()
+		c.offerKept()
+	}
+	if wasDeferred {
+		c.updateReceiving()
+		if c.rare != nil && c.rare.failure != nil {
+			c.abortAfterInput(c.rare.failure)
+		}
+	}
+}
+
+// abortAfterInput ends a connection whose socket has failed. Input that waits only for
+// its turn is offered first, so that how much of it is handled does not depend on the
+// speed of the machine.
+func (c *Conn) abortAfterInput(err error) {
+	if !c.has(deferred) || c.has(closing) {
+		c.abort(err)
+		return
+	}
+	rare := c.needRare()
+	rare.failure = cmp.Or(rare.failure, err)
+	c.flags |= sending // for good
 }
 
 func (c *Conn) offerKept() {

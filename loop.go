@@ -11,7 +11,9 @@ import (
 
 	"github.com/eddy/eddy/internal/buffer"
 	"github.com/eddy/eddy/internal/driver"
+	"github.com/eddy/eddy/internal/fifo"
 	"github.com/eddy/eddy/internal/wheel"
+	"github.com/eddy/eddy/internal/yield"
 )
 
 // A Loop is one goroutine that runs the callbacks of its share of the
@@ -31,7 +33,6 @@ type Loop struct {
 	attempts  map[driver.Token]*dial
 	dialling  list.List // of *dial
 	timers    *wheel.Wheel[expirer]
-	alarm     alarm
 	drainedAt time.Duration // when the drain began
 	pool      buffer.Pool
 	leased    int // of the engine's budget
@@ -43,13 +44,20 @@ type Loop struct {
 	turnTime time.Duration // when this turn's first event came
 	polling  bool          // no event has come yet, so turnTime is stale
 
-	woken     int // goroutines, since the last yield
-	yieldedAt time.Duration
+	lastReading time.Duration // of the clock
+	dataShare   share         // of the connection whose input is being offered
+	yielder     yield.Yielder
+	woken       int // goroutines, since the last yield
 
-	scheduled   connList // have callbacks due
-	unflushed   connList // have output or a close to pass to the driver
-	released    connList // wait for Closed
-	batching    bool     // this turn's sends wait for the next Poll
+	scheduled connQueue // have callbacks due
+	unflushed connQueue // have output or a close to pass to the driver
+	released  connQueue // wait for Closed
+	// Closed must follow every request that was accepted for its connection. The first
+	// of released have none left, and those up to the second count none past the batch
+	// that the inbox is running.
+	clearNow, clearAfterBatch int
+
+	batching    bool // this turn's sends wait for the next Poll
 	beforeFlush []*func(*Loop)
 	hooksOwed   bool // a Closed has been called since they ran
 	sendBuffers [driver.MaxSendBuffers][]byte
@@ -71,6 +79,9 @@ type Loop struct {
 	publicStats Stats
 	lag         recentMax // under publishMu
 }
+
+// A connQueue is work for one phase of a turn.
+type connQueue = fifo.Queue[*Conn]
 
 func newLoop(e *Engine, index int) *Loop {
 	return &Loop{
@@ -113,7 +124,7 @@ func (l *Loop) allConns(yield func(*Conn) bool) {
 	}
 }
 
-// BeforeFlush makes the loop call f in every turn, after the callbacks and before
+// BeforeFlush makes the loop call f in every turn, after that turn's callbacks and before
 // any byte that they wrote is sent: the place for a group commit. If f panics,
 // the connections with unsent output are reset. Calling remove undoes it.
 func (l *Loop) BeforeFlush(f func(*Loop)) (remove func()) {
@@ -132,8 +143,6 @@ func (l *Loop) run(opened chan<- error) {
 	if err != nil {
 		return
 	}
-	l.startAlarm()
-	defer l.alarm.timer.Stop()
 	l.watchdog.start(l)
 	defer l.watchdog.stop()
 	err = errGoexit
@@ -161,33 +170,54 @@ func (l *Loop) turn() error {
 		return err
 	}
 	l.yieldToWoken()
-	// A connection's Closed must follow every request accepted for it.
-	if l.inbox.pending.Load() || l.released.any() {
-		l.runInbox()
-	}
+	l.runInbox()
 	l.runTimers(now)
-	l.scheduled.run((*Conn).step)
+	l.runPhase(&l.scheduled, l.scheduled.Len(), (*Conn).step)
 	l.runBeforeFlush()
-	l.batching = len(l.unflushed.next) > 1
-	l.unflushed.run((*Conn).flush)
-	l.hooksOwed = l.released.any() && len(l.beforeFlush) > 0
-	l.released.run((*Conn).finish)
+	l.batching = l.unflushed.Len() > 1
+	for range l.unflushed.Len() { // all of them, or output could pile up for peers that keep up
+		l.unflushed.Pop().flush()
+	}
+	l.runClosed()
 	l.runHandshakes()
 	l.settleBudget()
 	l.publishStats()
-	l.yieldToWoken()
-	if !l.batching {
-		l.yieldIfDue()
-	}
 	return nil
+}
+
+// runInbox goes on with the batch of requests that is running, or else takes the next.
+func (l *Loop) runInbox() {
+	in := &l.inbox
+	if !in.running() && (in.pending.Load() || l.released.Len() > l.clearAfterBatch) {
+		l.clearAfterBatch = l.released.Len()
+		in.takeBatch()
+	}
+	if in.running() {
+		phase := l.phaseShare()
+		phase.end += in.extraTime
+		for in.running() && phase.allows(l) {
+			l.runRequest()
+		}
+		in.adjustExtraTime()
+	}
+	if !in.running() {
+		l.clearNow = l.clearAfterBatch
+	}
+}
+
+func (l *Loop) runClosed() {
+	done := l.runPhase(&l.released, l.clearNow, (*Conn).finish)
+	l.clearNow -= done
+	l.clearAfterBatch -= done
+	l.hooksOwed = done > 0 && len(l.beforeFlush) > 0
 }
 
 // sleepTime returns how long the next Poll may wait.
 func (l *Loop) sleepTime() time.Duration {
-	if l.scheduled.any() || l.unflushed.any() || l.released.any() || l.hooksOwed || !l.inbox.trySleep() {
+	if l.scheduled.Len()+l.unflushed.Len()+l.released.Len() > 0 || l.hooksOwed || !l.inbox.trySleep() {
 		return 0
 	}
-	if next, ok := l.timers.Next(); ok && !l.alarmCovers(next) {
+	if next, ok := l.timers.Next(); ok {
 		return max(next-l.engine.clock.elapsed(), 0)
 	}
 	return driver.Forever
@@ -204,7 +234,7 @@ func (l *Loop) now() time.Duration {
 func (l *Loop) awaken() {
 	l.polling = false
 	l.inbox.sleeping.Store(false)
-	l.turnTime = l.engine.clock.elapsed()
+	l.turnTime = l.readClock()
 	l.watchdog.beginTurn(l.turnTime)
 }
 
@@ -212,7 +242,7 @@ func (l *Loop) runBeforeFlush() {
 	for _, hook := range l.beforeFlush {
 		if err := l.call(*hook); err != nil {
 			// The replies may promise what the hook failed to do.
-			for _, c := range l.unflushed.next {
+			for _, c := range l.unflushed.Values() {
 				if c.gate.queued() > 0 {
 					c.abort(err)
 				}
@@ -233,7 +263,13 @@ func (l *Loop) close(failure error) {
 		c.abort(failure)
 	}
 	l.inbox.close()
-	despiteGoexit(l.runBatch, l.runInbox, l.closeDriver, l.finishRemaining)
+	despiteGoexit(l.emptyInbox, l.closeDriver, l.finishRemaining)
+}
+
+func (l *Loop) emptyInbox() {
+	for l.inbox.running() || l.inbox.pending.Load() {
+		l.runInbox()
+	}
 }
 
 func (l *Loop) closeDriver() {
@@ -244,8 +280,9 @@ func (l *Loop) closeDriver() {
 }
 
 func (l *Loop) finishRemaining() {
-	l.released.requeue()
-	l.released.run((*Conn).finish)
+	for l.released.Len() > 0 {
+		l.released.Pop().finish()
+	}
 	l.lease(0) // the other loops may still be draining
 	l.publishStats()
 }

@@ -15,7 +15,7 @@ const (
 	// maxExpectedSend bounds the room that is set aside on a guess.
 	maxExpectedSend = 7 << 10
 
-	// turnOutput is the most that one connection sends in a turn.
+	// turnOutput is the most that one connection hands to the driver in a turn.
 	turnOutput = 1 << 20
 )
 
@@ -168,7 +168,7 @@ func (c *Conn) queuedMore(n int) {
 func (c *Conn) flushSoon() {
 	if !c.has(onUnflushed) {
 		c.flags |= onUnflushed
-		c.loop.unflushed.add(c)
+		c.loop.unflushed.Push(c)
 	}
 }
 

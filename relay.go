@@ -103,7 +103,7 @@ func (c *Conn) resumeRelay() {
 // what its peer sent before that, which is often the reason for hanging up.
 func (c *Conn) broke(err error) {
 	if !c.has(relaying) || c.has(closing|paused) {
-		c.abort(err)
+		c.abortAfterInput(err)
 		return
 	}
 	r := c.rare.relay

@@ -25,7 +25,8 @@ type Stats struct {
 	// now, and that wait for one. Loops share the workers, so only an engine has these.
 	WorkRunning, WorkWaiting int64
 	// Lag is how long an event may have waited for its loop: the longest turn of
-	// the last 30 to 60 seconds, counting one that has not ended.
+	// the last 30 to 60 seconds, counting one that has not ended. A loop with more work
+	// than fits in a turn takes several to reach an event.
 	Lag time.Duration
 
 	// Accepted counts the connections that the listeners took, whatever became of them.

@@ -90,7 +90,7 @@ func (c *Conn) idleAt() (when time.Duration, ok bool) {
 	if limits.ReadIdleTimeout > 0 && c.has(receiving|toldEOF) {
 		when = min(when, later(c.readAt, limits.ReadIdleTimeout))
 	}
-	return when, when != wheel.Latest && !c.has(awaiting)
+	return when, when != wheel.Latest && !c.has(awaiting|deferred)
 }
 
 func (c *Conn) checkIdleness() {

@@ -25,8 +25,10 @@ type expirer interface{ expire(now time.Duration) }
 
 func (l *Loop) runTimers(now time.Duration) {
 	l.timers.Advance(now)
-	for e := l.timers.Pop(); e != nil; e = l.timers.Pop() {
-		e.Owner.expire(now)
+	if l.timers.HasDue() {
+		for phase := l.phaseShare(); l.timers.HasDue() && phase.allows(l); {
+			l.timers.Pop().Owner.expire(now)
+		}
 	}
 }
 

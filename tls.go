@@ -141,7 +141,7 @@ func (s *session) received(p []byte) {
 		c.flags |= inputOver | truncated
 		c.schedule()
 		if s.broken != nil {
-			c.abort(s.broken)
+			c.abortAfterInput(s.broken)
 		}
 	}
 }

@@ -89,7 +89,6 @@ func (w *Watcher) Adopt(conn net.Conn) (*Conn, error) {
 		c, err := w.open(socket, nil)
 		_ = socket.SetHandler(handler(nil)) // frees the channel; it has Data, so it cannot fail
 		opened <- outcome{c, err}
-		socket.Loop().Yield()
 	}))
 	if err != nil {
 		return nil, fmt.Errorf("async: %w", err)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"sync"
+	"time"
 
 	"github.com/eddy/eddy"
 )
@@ -12,6 +13,11 @@ const (
 	// batchBytes of commands or of replies end a batch. That is enough to make its
 	// costs vanish, and little enough for congestion to be noticed in time.
 	batchBytes = 32 << 10
+
+	// batchTime ends a batch of slow commands, so that the engine can serve others.
+	batchTime = time.Millisecond
+	// maxUntimed is the most commands between two readings of the clock.
+	maxUntimed = 64
 
 	// minShared is the size below which a copy is cheaper than a piece of its own.
 	minShared = 4 << 10
@@ -40,6 +46,29 @@ type batch struct {
 
 	whole extent // before the current command
 	kept  extent // when it was closed
+}
+
+// A batchTimer holds a batch to batchTime, counted from the end of its first command.
+// The clock costs a third of a cheap command, so it is read for the second command,
+// and after that for one in maxUntimed.
+type batchTimer struct {
+	commands, nextReading int
+	end                   time.Time
+}
+
+func (t *batchTimer) allowsMore(l *eddy.Loop) bool {
+	t.commands++
+	return t.commands <= max(t.nextReading, 1) || t.read(l)
+}
+
+func (t *batchTimer) read(l *eddy.Loop) bool {
+	now := l.Now()
+	if t.nextReading == 0 {
+		t.end, t.nextReading = now.Add(batchTime), t.commands
+		return true
+	}
+	t.nextReading = t.commands + maxUntimed - 1
+	return now.Before(t.end)
 }
 
 // An extent is how much a batch has gathered.

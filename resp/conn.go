@@ -108,7 +108,8 @@ func (c *Conn) runCommands(b *batch, in []byte) (consumed int) {
 	if c.draining {
 		limit = min(limit, c.owed)
 	}
-	for consumed < limit && len(b.out) < b.room {
+	var timer batchTimer
+	for consumed < limit && len(b.out) < b.room && timer.allowsMore(c.transport.Loop()) {
 		args, n, err := c.parser.Parse(in[consumed:], b.args)
 		if cap(args) != cap(b.args) {
 			b.args = args

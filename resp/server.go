@@ -17,7 +17,8 @@ type Server struct {
 	// connection, and after the second function of [Await], before any reply of theirs
 	// is given to the engine. It is the place to release a lock or call [Conn.PlaceBarrier].
 	// Nothing else runs on the loop during a batch, and EndBatch is called even if
-	// Handle panics. A batch ends at about 32 KiB of commands or replies.
+	// Handle panics. A batch ends at about 32 KiB of commands or replies, or after
+	// about a millisecond.
 	EndBatch func(c *Conn)
 
 	// Open, unless nil, is called first for each connection.

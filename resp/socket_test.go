@@ -150,6 +150,32 @@ func TestAnotherGoroutineReleasesRepliesWhileTheLoopServesOthers(t *testing.T) {
 }
 
 // BenchmarkSetAndGet shows the cost of a byte at each size.
+func TestAPipelineOfSlowCommandsTakesManyTurns(t *testing.T) {
+	const quick, slow = 100, 240
+	enginetest.Each(t, func(t *testing.T, backend eddy.Backend) {
+		var inTurn, most int
+		server := resp.Server{Handle: func(c *resp.Conn, args [][]byte) {
+			if string(args[0]) == "SLOW" {
+				time.Sleep(1100 * time.Microsecond)
+				inTurn++
+				most = max(most, inTurn)
+			}
+			c.WriteInt(1)
+		}}
+		e, addr := enginetest.Serve(t, eddy.Config{Backend: backend, Loops: 1}, server.Handler())
+		l := e.Loops()[0]
+		enginetest.OnLoop(t, l, func() { l.BeforeFlush(func(*eddy.Loop) { inTurn = 0 }) })
+		c := enginetest.Dial(t, addr)
+		c.Send(strings.Repeat("QUICK\r\n", quick) + strings.Repeat("SLOW\r\n", slow))
+		c.Expect(strings.Repeat(":1\r\n", quick+slow))
+		enginetest.OnLoop(t, l, func() {
+			if most > slow/3 {
+				t.Errorf("one turn ran %d slow commands", most)
+			}
+		})
+	})
+}
+
 func BenchmarkSetAndGet(b *testing.B) {
 	for _, size := range []int{64, 100_000, 16 << 20} {
 		b.Run(strconv.Itoa(size), func(b *testing.B) {

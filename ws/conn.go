@@ -21,7 +21,6 @@ type Conn struct {
 	windowBits uint8 // of the messages that it sends; 0 without compression
 	gate       gate
 	decoder    decoder
-	inflated   int // bytes, since it last gave way to the others
 
 	state    any
 	protocol *string

@@ -7,7 +7,9 @@ import (
 	"io"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/eddy/eddy"
 	"github.com/eddy/eddy/eddytest"
@@ -84,6 +86,31 @@ func TestSmallMessageThatInflatesTo100MBIsRefusedInBoundedMemory(t *testing.T) {
 			t.Errorf("%d bytes were allocated", after-before)
 		}
 	})
+}
+
+// BenchmarkRequestBesideCompressedMessages reports the longest that a plain request waits
+// while its loop inflates 300 messages of 16 KB to 16 MB each.
+func BenchmarkRequestBesideCompressedMessages(b *testing.B) {
+	const messages, size = 300, 16e6
+	burst := strings.Repeat(frame(fin|rsv1|bin, deflate(string(make([]byte, size)))), messages)
+	var inflated atomic.Int64
+	server := &ws.Server{Compress: true, MaxMessage: size, Message: func(*ws.Conn, ws.Kind, []byte) { inflated.Add(1) }}
+	e, addr := et.Serve(b, eddy.Config{Loops: 1}, handlerOf(server))
+	plain := et.Dial(b, et.Listen(b, e, eddy.Handler{Data: et.Echo}, nil))
+	c := dial(b, addr, handshake(offerDeflate))
+	var longest time.Duration
+	for b.Loop() {
+		inflated.Store(0)
+		sent := et.Go(func() error { _, err := io.WriteString(c, burst); return err })
+		for inflated.Load() < messages {
+			start := time.Now()
+			plain.Ping("hello")
+			longest = max(longest, time.Since(start))
+		}
+		et.Must(b, <-sent)
+	}
+	b.ReportMetric(longest.Seconds()*1e3, "max-ms")
+	b.ReportMetric(b.Elapsed().Seconds()*1e3/float64(b.N*messages), "ms/message")
 }
 
 func BenchmarkMask(b *testing.B) {

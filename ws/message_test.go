@@ -274,18 +274,3 @@ func TestEndOfInputDoesNotOvertakeMessagesThatWaitForTheirTurn(t *testing.T) {
 		t.Errorf("%d messages of 10 were delivered", delivered)
 	}
 }
-
-func TestOneReadOfHighlyCompressedMessagesTakesManyTurns(t *testing.T) {
-	const messages, size = 24, 1 << 20
-	var total, inTurn, most int
-	p := open(t, ws.Server{Compress: true, Message: func(_ *ws.Conn, _ ws.Kind, msg []byte) {
-		total, inTurn = total+len(msg), inTurn+len(msg)
-		most = max(most, inTurn)
-	}}, offerDeflate)
-	p.do(func(c *ws.Conn) { c.Conn().Loop().BeforeFlush(func(*eddy.Loop) { inTurn = 0 }) })
-	p.Send(strings.Repeat(frame(fin|rsv1|bin, deflate(string(make([]byte, size)))), messages) + closeWith(1000, ""))
-	p.expect("close 1000")
-	if total != messages*size || most > 8*size {
-		t.Errorf("%d bytes were delivered, up to %d in one turn", total, most)
-	}
-}

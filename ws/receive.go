@@ -7,18 +7,9 @@ import (
 	"github.com/eddy/eddy"
 )
 
-// turnInflated is how much a connection inflates before the others get their turn.
-// The engine's budget counts bytes on the wire, which can be a thousandth of that.
-const turnInflated = 4 << 20
-
 // data handles one message, so that the engine can stop it after any of them.
 func (c *Conn) data(in []byte) int {
 	c.hear()
-	if c.inflated >= turnInflated {
-		c.inflated = 0
-		c.conn.Resume() // c is not paused, so this only has in offered again
-		return 0
-	}
 	for !c.has(inputOver) {
 		var u unit
 		n, err := c.decoder.next(&u, in, c.maxMessage(), c.windowBits != 0)
@@ -80,7 +71,6 @@ func (c *Conn) deliverCompressed(kind Kind, packed []byte) error {
 	if err != nil {
 		return err
 	}
-	c.inflated += len(msg)
 	if kind == Text && !utf8.Valid(msg) {
 		return errPeerText
 	}

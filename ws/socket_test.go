@@ -175,3 +175,27 @@ func TestPanicClosesThatConnectionAlone(t *testing.T) {
 		_ = et.Receive(t, reasons)
 	})
 }
+
+func TestOneReadOfHighlyCompressedMessagesTakesManyTurns(t *testing.T) {
+	const messages, size = 12, 8 << 20 // each takes milliseconds to inflate
+	burst := strings.Repeat(frame(fin|rsv1|bin, deflate(string(make([]byte, size)))), messages) + closeWith(1000, "")
+	et.Each(t, func(t *testing.T, backend eddy.Backend) {
+		var total, inTurn, most int
+		e, addr := serve(t, backend, &ws.Server{
+			Compress: true, MaxMessage: size,
+			Open: func(c *ws.Conn) { c.Conn().Loop().BeforeFlush(func(*eddy.Loop) { inTurn = 0 }) },
+			Message: func(*ws.Conn, ws.Kind, []byte) {
+				total, inTurn = total+1, inTurn+1
+				most = max(most, inTurn)
+			},
+		})
+		c := dial(t, addr, handshake(offerDeflate))
+		c.Send(burst)
+		c.expect("close 1000")
+		c.Reset()
+		et.Must(t, e.Shutdown(t.Context()))
+		if total != messages || most > messages/2 {
+			t.Errorf("%d messages were delivered, up to %d in one turn", total, most)
+		}
+	})
+}

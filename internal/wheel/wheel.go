@@ -96,9 +96,12 @@ func (w *Wheel[T]) earliest() (head *Entry[T], tick uint64) {
 	return nil, 0
 }
 
-// Next returns when Advance next has work, which may be before any entry is
+// Next returns when Advance or Pop next has work, which may be before any entry is
 // due, or false if nothing is waiting.
 func (w *Wheel[T]) Next() (time.Duration, bool) {
+	if w.HasDue() {
+		return time.Duration(w.now) * Tick, true
+	}
 	head, tick := w.earliest()
 	return time.Duration(tick) * Tick, head != nil
 }
@@ -117,13 +120,15 @@ func (w *Wheel[T]) Advance(now time.Duration) {
 	w.now = max(w.now, target)
 }
 
+// HasDue reports whether Pop has an entry to return.
+func (w *Wheel[T]) HasDue() bool { return w.lists[dueList].next != &w.lists[dueList] }
+
 // Pop removes and returns the earliest entry that is due, or nil.
 func (w *Wheel[T]) Pop() *Entry[T] {
-	head := &w.lists[dueList]
-	e := head.next
-	if e == head {
+	if !w.HasDue() {
 		return nil
 	}
+	e := w.lists[dueList].next
 	w.Stop(e)
 	return e
 }
