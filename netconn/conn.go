@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 
@@ -41,6 +42,8 @@ type Conn struct {
 	ahead        *bytes.Buffer // input that no Read has asked for; nil if none
 	paused       bool          // ahead was full
 	inputEnd     error         // what follows ahead, once known
+	handedOver   chan struct{} // see wakeReader; nil with several processors
+	loopWaits    bool          // on handedOver
 	readDeadline deadline
 	readTimeout  error // kept, as net/http provokes one for every request
 
@@ -58,18 +61,19 @@ func handler(take func(*Conn) bool) eddy.Handler {
 		Open: func(ec *eddy.Conn) {
 			c := &Conn{ref: ec.Ref(), local: ec.LocalAddr(), remote: ec.RemoteAddr(), tls: ec.TLS(), proxy: ec.ProxyHeader()}
 			c.readable.L = &c.mu
+			if runtime.GOMAXPROCS(0) == 1 {
+				c.handedOver = make(chan struct{}, 1)
+			}
 			ec.SetState(c)
 			ec.SetAutoPause(false) // a blocked Write must not hold up a Read
-			if take(c) {
-				ec.Loop().Yield()
-			} else {
+			if !take(c) {
 				ec.Abort()
 			}
 		},
 		Data:   func(ec *eddy.Conn, in []byte) int { return connOf(ec).received(ec, in) },
-		EOF:    func(ec *eddy.Conn) { connOf(ec).peerFinished(ec) },
+		EOF:    func(ec *eddy.Conn) { connOf(ec).peerFinished() },
 		Drain:  func(*eddy.Conn) {}, // a request may be under way
-		Closed: func(ec *eddy.Conn, reason error) { connOf(ec).ended(ec, reason) },
+		Closed: func(ec *eddy.Conn, reason error) { connOf(ec).ended(reason) },
 	}
 }
 
@@ -77,7 +81,7 @@ func connOf(ec *eddy.Conn) *Conn { return ec.State().(*Conn) }
 
 // ended passes the engine's reason on to Read and Write. Input that has arrived
 // can still be read.
-func (c *Conn) ended(ec *eddy.Conn, reason error) {
+func (c *Conn) ended(reason error) {
 	if reason == nil {
 		reason = net.ErrClosed
 	} else if errors.Is(reason, os.ErrDeadlineExceeded) {
@@ -87,9 +91,6 @@ func (c *Conn) ended(ec *eddy.Conn, reason error) {
 	defer c.mu.Unlock()
 	c.endOutput(reason)
 	c.endInput(reason)
-	if !c.closed {
-		ec.Loop().Yield()
-	}
 }
 
 // A finalTimeout is one of the engine's timeouts, which end a connection. It must

@@ -58,6 +58,10 @@ func (c *Conn) read(p []byte) (int, error) {
 		c.dest, c.filled = p, 0
 		c.readable.Wait()
 		c.dest = nil
+		if c.loopWaits {
+			c.loopWaits = false
+			c.handedOver <- struct{}{}
+		}
 		if c.filled > 0 {
 			return c.filled, nil
 		}
@@ -90,12 +94,7 @@ func (c *Conn) received(ec *eddy.Conn, in []byte) (consumed int) {
 	if c.dest != nil {
 		consumed = copy(c.dest[c.filled:], in)
 		c.filled += consumed
-		c.readable.Signal()
-		ec.Loop().Yield()
-	} else if c.ahead == nil {
-		// The reader may be on its way to Read, queued for this processor. A loop
-		// that went to sleep would keep it waiting for up to 20 ms.
-		ec.Loop().Yield()
+		defer c.wakeReader(ec)
 	}
 	if consumed == len(in) {
 		return consumed
@@ -112,13 +111,27 @@ func (c *Conn) received(ec *eddy.Conn, in []byte) (consumed int) {
 	return end
 }
 
-func (c *Conn) peerFinished(ec *eddy.Conn) {
+// wakeReader has the Read that is waiting return its input.
+//
+// Of several goroutines that are woken together, only the last runs next. With one
+// processor the others queue behind any goroutine that is computing, for 20 ms. So
+// there the loop waits for each reader, which in turn makes the loop the next to run.
+func (c *Conn) wakeReader(ec *eddy.Conn) {
+	c.readable.Signal()
+	if c.handedOver == nil {
+		ec.Loop().Yield()
+		return
+	}
+	c.loopWaits = true
+	c.mu.Unlock()
+	defer c.mu.Lock()
+	<-c.handedOver
+}
+
+func (c *Conn) peerFinished() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.endInput(io.EOF)
-	if c.dest != nil {
-		ec.Loop().Yield()
-	}
 }
 
 // endInput records the first reason that no more input will come.

@@ -126,7 +126,6 @@ func (c *Conn) sendFilePiece(ctx context.Context, f *os.File, offset, length int
 			ec.SetResetOnError(false)
 			taken = n
 			done <- struct{}{}
-			ec.Loop().Yield()
 		})
 		ec.SetResetOnError(err == nil) // a timeout meanwhile would cut the file short
 		queued <- err

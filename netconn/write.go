@@ -41,7 +41,12 @@ func (c *Conn) Write(p []byte) (int, error) {
 func (c *Conn) send(ctx context.Context, p []byte) (n int, err error) {
 	for n < len(p) {
 		piece := p[n:min(len(p), n+maxPiece)]
-		if err := c.ref.SendWait(ctx, piece); err != nil {
+		if len(piece) >= minLent {
+			err = c.lend(ctx, piece)
+		} else {
+			err = c.ref.SendWait(ctx, piece)
+		}
+		if err != nil {
 			if errors.Is(err, net.ErrClosed) {
 				<-ctx.Done() // the reason is on its way
 			}
