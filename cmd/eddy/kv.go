@@ -68,12 +68,9 @@ func runKV(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	defer config.Shutdown()
 	config.Logger = log
 	var store *kv.Store
-	err := srv.Run(ctx, log, func(e *eddy.Engine) (_ eddy.Handler, err error) {
+	err := srv.Run(ctx, log, func(*eddy.Engine) (_ eddy.Handler, err error) {
 		if srv.Exposed() && config.Password == "" && !*open {
 			return eddy.Handler{}, cli.Usagef("listening beyond loopback would let anyone read and change the data; add -requirepass, or -open if you mean it")
-		}
-		if config.Log != nil {
-			server.SpareProcessors(e, 2) // for the log's writer, and a compaction
 		}
 		if store, err = kv.Open(config); err != nil {
 			return eddy.Handler{}, err

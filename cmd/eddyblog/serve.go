@@ -51,9 +51,6 @@ func runServe(args []string) error {
 			return err
 		}
 		defer site.Close()
-		return srv.Run(ctx, log, func(e *eddy.Engine) (eddy.Handler, error) {
-			server.SpareProcessors(e, site.Processors())
-			return site.Handler(), nil
-		})
+		return srv.Run(ctx, log, func(*eddy.Engine) (eddy.Handler, error) { return site.Handler(), nil })
 	})
 }

@@ -52,7 +52,6 @@ func (s *Site) serve(r *http1.Request, a address) {
 		cache.finish(a, s.look.busy)
 		return
 	}
-	r.Conn().Loop().Yield()
 	s.working.Go(func() {
 		lane.running <- struct{}{}
 		defer func() { <-lane.running; <-lane.pending }()

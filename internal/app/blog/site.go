@@ -91,10 +91,6 @@ func New(blog *store.Store, config Config) (*Site, error) {
 	return s, nil
 }
 
-// Processors returns how many the site can keep busy for long, beside the loops: with
-// searches, and with reading a large change.
-func (s *Site) Processors() int { return cap(s.searchLane.running) + 1 }
-
 // Close waits for the site's goroutines. Call it once the engine has stopped, and
 // before closing the store.
 func (s *Site) Close() {
