@@ -37,6 +37,7 @@ type Report struct {
 // Latency holds percentiles in microseconds, to three significant digits.
 type Latency struct {
 	P50  float64 `json:"p50"`
+	P90  float64 `json:"p90"`
 	P99  float64 `json:"p99"`
 	P999 float64 `json:"p99.9"`
 	Max  float64 `json:"max"`
@@ -136,7 +137,7 @@ func (r *run) report(p phase, before sample) (*Report, error) {
 	report.Seconds = (end - before.at).Seconds()
 	report.Rate = ratio(float64(report.Requests), report.Seconds)
 	micros := func(percentile float64) float64 { return float64(latency.ValueAtPercentile(percentile)) / 1e3 }
-	report.Latency = Latency{P50: micros(50), P99: micros(99), P999: micros(99.9), Max: micros(100)}
+	report.Latency = Latency{P50: micros(50), P90: micros(90), P99: micros(99), P999: micros(99.9), Max: micros(100)}
 	r.addUsage(report, before, after)
 	return report, nil
 }
