@@ -32,10 +32,10 @@ func (s *section) style(server string) int {
 
 func (s *section) colour(server string) color.Color { return palette[s.style(server)%len(palette)] }
 
-// saveChart draws the first compared metric, in the format that path's extension names.
-func (s *section) saveChart(path string) error {
+// newPlot returns an empty plot in the style that all the charts share.
+func newPlot() *plot.Plot {
 	p := plot.New()
-	p.Title.Text, p.Title.Padding = s.title, 8
+	p.Title.Padding = 8
 	for _, f := range []*font.Font{
 		&p.Title.TextStyle.Font, &p.Legend.TextStyle.Font,
 		&p.X.Label.TextStyle.Font, &p.Y.Label.TextStyle.Font, &p.X.Tick.Label.Font, &p.Y.Tick.Label.Font,
@@ -45,6 +45,16 @@ func (s *section) saveChart(path string) error {
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = nil, color.Gray{Y: 0xdd}
 	p.Add(grid)
+	return p
+}
+
+// saveChart draws the workload's own chart, or else the first compared metric.
+func (s *section) saveChart(path string) error {
+	if s.chart != nil {
+		return s.chart(s, path)
+	}
+	p := newPlot()
+	p.Title.Text = s.title
 	draw := s.drawLines
 	if len(s.points) == 1 {
 		draw = s.drawBars

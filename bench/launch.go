@@ -19,6 +19,7 @@ type launch struct {
 	dir             string // empty at the start, and removed at the end
 	port, loops     int    // zero loops means the server's default
 	upstream, admin string
+	env             []string // added to the environment
 }
 
 // start starts s on a free port.
@@ -39,7 +40,7 @@ func start(ctx context.Context, s server, l launch, cpus []int) (*process, error
 		return nil, err
 	}
 	p := &process{addr: addrs[0].String(), admin: l.admin, dir: l.dir}
-	if err := p.start(ctx, argv, cpus); err != nil {
+	if err := p.start(ctx, argv, l.env, cpus); err != nil {
 		return nil, err
 	}
 	return p, nil

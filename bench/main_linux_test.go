@@ -26,7 +26,7 @@ func TestMeasuresAndRedraws(t *testing.T) {
 		t.Fatalf("loading %v: %v", saved, err)
 	}
 	s := sections(sittings)[0]
-	for _, m := range []metric{efficiency, rate, cores, rss, completion, p50, p99, p999, worst} {
+	for _, m := range []metric{efficiency, rate, cores, rss, completion, p50, p90, p99, p999, worst} {
 		if got := s.ratios("eddy", "net", s.points[0], m); len(got) != 2 || got.median() <= 0 {
 			t.Errorf("%s: got ratios %v, want two positive ones\n%s", m.name, got, &stderr)
 		}

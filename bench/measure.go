@@ -25,8 +25,8 @@ const (
 	settleTime = 20 * time.Millisecond
 )
 
-// fanout is the mode of the workloads that the client of that name drives.
-const fanout = "fanout"
+// These are the modes of the workloads that the clients of the same names drive.
+const fanout, roundTrip = "fanout", "roundtrip"
 
 // A rig makes runs.
 type rig struct {
@@ -125,7 +125,8 @@ func (g *rig) runOnce(ctx context.Context, r *run, w workload, p point, s server
 		defer behind.stop()
 		l.upstream = behind.addr
 	}
-	s.args += " " + w.serverArgs
+	s.args += " " + w.serverArgs + " " + p.serverArgs
+	l.env = w.serverEnv
 	srv, err := start(ctx, s, l, r.Placement.Server)
 	if err != nil {
 		return err
@@ -162,9 +163,9 @@ func (g *rig) drive(ctx context.Context, r *run, w workload, p point, srv *proce
 		return g.runBombardier(ctx, r, srv)
 	case w.mode == redisBenchmark:
 		return runRedisBenchmark(ctx, r, srv)
-	case w.mode == fanout:
+	case w.mode == fanout || w.mode == roundTrip:
 		argv := append(strings.Fields(r.Load), "-addr", srv.addr, "-pid", strconv.Itoa(srv.pid))
-		argv[0] = filepath.Join(g.binDir, fanout)
+		argv[0] = filepath.Join(g.binDir, w.mode)
 		return runClient(command(ctx, argv), r, parseReport)
 	case w.protocol == "proxy" && w.mode == "idle":
 		count := watchPipes(ctx, srv.pid)

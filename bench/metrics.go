@@ -11,6 +11,7 @@ type report struct {
 	Unsent   int64   `json:"unsent,omitempty"`
 	Latency  struct {
 		P50  float64 `json:"p50"`
+		P90  float64 `json:"p90,omitempty"` // not every client gives it
 		P99  float64 `json:"p99"`
 		P999 float64 `json:"p99.9"`
 		Max  float64 `json:"max"`
@@ -67,6 +68,7 @@ var (
 	pipes      = metric{"pipes held", lower, 0, func(r *report) float64 { return float64(r.Server.Pipes) }}
 	completion = metric{"completion time, ms", lower, 1, func(r *report) float64 { return r.Seconds * 1e3 }}
 	p50        = metric{"p50, µs", lower, 0, func(r *report) float64 { return r.Latency.P50 }}
+	p90        = metric{"p90, µs", lower, 0, func(r *report) float64 { return r.Latency.P90 }}
 	p99        = metric{"p99, µs", lower, 0, func(r *report) float64 { return r.Latency.P99 }}
 	p999       = metric{"p99.9, µs", lower, 0, func(r *report) float64 { return r.Latency.P999 }}
 	worst      = metric{"max, µs", lower, 0, func(r *report) float64 { return r.Latency.Max }}

@@ -42,13 +42,14 @@ type process struct {
 }
 
 // start returns once argv accepts connections on p.addr.
-func (p *process) start(ctx context.Context, argv []string, cpus []int) (err error) {
+func (p *process) start(ctx context.Context, argv, env []string, cpus []int) (err error) {
 	if p.log, err = os.Create(filepath.Join(p.dir, "output")); err != nil {
 		return err
 	}
 	ctx, p.kill = context.WithCancel(ctx)
 	p.exited, p.began = make(chan struct{}), time.Now()
 	cmd := command(ctx, argv)
+	cmd.Env = append(cmd.Env, env...)
 	cmd.Stdout, cmd.Stderr = p.log, p.log
 	if err := startOn(cmd, cpus); err != nil {
 		close(p.exited)

@@ -29,8 +29,9 @@ type program struct{ name, module, pkg, tags string }
 var eddyProgram = program{name: "eddy", module: "..", pkg: "./cmd/eddy"}
 
 var (
-	blogProgram   = program{name: "eddyblog", module: "..", pkg: "./cmd/eddyblog"}
-	fanoutProgram = program{name: fanout, module: ".", pkg: "./clients/fanout"}
+	blogProgram      = program{name: "eddyblog", module: "..", pkg: "./cmd/eddyblog"}
+	fanoutProgram    = program{name: fanout, module: ".", pkg: "./clients/fanout"}
+	roundTripProgram = program{name: roundTrip, module: ".", pkg: "./clients/roundtrip"}
 )
 
 func peerProgram(name, tags string) program {
@@ -103,6 +104,11 @@ var builtinServers = []server{
 
 	{"eddy-watched", subject, "echo", eddyProgram, "echo -admin {admin}"},
 	{"eddy-unwatched", subject, "echo", eddyProgram, "echo -stuck-after 0"},
+
+	{"scene-uring", subject, "scene", peerProgram("neighbours", ""), "-backend uring"},
+	{"scene-epoll", subject, "scene", peerProgram("neighbours", ""), "-backend epoll"},
+	{"scene-netconn", subject, "scene", peerProgram("neighbours", ""), "-api netconn"},
+	{"scene-net", goPeer, "scene", peerProgram("neighbours", ""), "-api net"},
 }
 
 const (
@@ -117,6 +123,11 @@ var upstream = server{program: eddyProgram, args: "echo"}
 // haproxy returns a command that picks a variant of the configuration file.
 func haproxy(variant string) string {
 	return "env PORT={port} UPSTREAM={upstream} THREADS={loops} " + variant + " {haproxy} -db -f peers/haproxy.cfg"
+}
+
+// choosesBackend reports whether the named server asks Eddy for a particular backend.
+func choosesBackend(name string) bool {
+	return slices.ContainsFunc(builtinServers, func(s server) bool { return s.name == name && strings.Contains(s.args, "-backend ") })
 }
 
 func parseExtra(spec string) (server, error) {
@@ -140,6 +151,8 @@ func build(ctx context.Context, binDir string, servers []server) error {
 		switch s.protocol {
 		case "push":
 			need(fanoutProgram)
+		case "scene":
+			need(roundTripProgram)
 		case "blog":
 			need(blogProgram) // it makes the page that nginx serves
 		}

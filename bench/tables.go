@@ -53,7 +53,7 @@ func markdown(sittings []sitting) string {
 func (s *section) conditions() string {
 	var seen []string
 	for _, r := range s.runs {
-		notes := []string{r.Placement.String()}
+		notes := []string{cmp.Or(s.settings, r.Placement.String())}
 		if slices.ContainsFunc(s.points, func(p point) bool { return p.loops != s.points[0].loops }) {
 			notes[0] = r.Point + ": " + notes[0]
 		}
@@ -63,7 +63,7 @@ func (s *section) conditions() string {
 		if s.together {
 			notes = append(notes, "The servers run at the same time, and so do their clients.")
 		}
-		if r.Backend != "" && r.Server != "eddy-epoll" && r.Server != "eddy-portable" && r.Role == subject {
+		if r.Backend != "" && !choosesBackend(r.Server) && r.Role == subject {
 			notes = append(notes, "Eddy's default backend: "+r.Backend+".")
 		}
 		for _, note := range notes {
@@ -84,7 +84,9 @@ func (s *section) tables() []table {
 		for _, m := range slices.Concat(s.compared, s.shown) {
 			tables = append(tables, s.byPoint(m))
 		}
-		tables = append(tables, s.ratiosByPoint(s.compared[0]))
+		for _, m := range s.compared {
+			tables = append(tables, s.ratiosByPoint(m))
+		}
 	}
 	if s.summary != nil {
 		tables = append(tables, s.summary(s))

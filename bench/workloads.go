@@ -15,6 +15,8 @@ type workload struct {
 	mode        string            // of "eddy load", if that is not the protocol; or the name of another client
 	servers     string            // those worth the time, unless the command line names others
 	serverArgs  string            // added to each server's own
+	serverEnv   []string          // added to each server's environment
+	settings    string            // for the report, if those two change the loops or GOMAXPROCS of an unpinned server
 	loadFor     map[string]string // added to the client's arguments, by server
 	fill        string            // arguments of an "eddy load" that comes first, unmeasured
 	// prepare, if not nil, makes the files that the servers need.
@@ -31,13 +33,15 @@ type workload struct {
 	// that set -n or -d themselves.
 	length float64
 
-	compared []metric // get ratios; the first is charted
+	compared []metric // get ratios; the usual chart shows the first
 	shown    []metric // get only medians
 	axis     axis     // if the points lie along one
 	// pairs, if any, are the comparisons to make instead of those with the best Go peer.
 	pairs []pair
 	// summary, if not nil, adds a table that is drawn from all the points.
 	summary func(*section) table
+	// chart, if not nil, writes a chart in place of the usual one.
+	chart func(s *section, path string) error
 }
 
 // A pair is a server and the baseline that it is judged against.
@@ -47,9 +51,10 @@ func (p pair) String() string { return p.server + " ÷ " + p.base }
 
 // A point is one setting of the load and the server.
 type point struct {
-	label string
-	x     float64
-	load  string // arguments of the client
+	label      string
+	x          float64
+	load       string // arguments of the client
+	serverArgs string // added to each server's own
 	// loops is the number of the server's loops and of the cores that it is pinned
 	// to. Zero leaves server and client unpinned, on their default settings.
 	loops int
@@ -74,7 +79,7 @@ const (
 )
 
 var workloads = slices.Concat(engineWorkloads, styleWorkloads, framedWorkloads, httpWorkloads, tlsWorkloads, proxyWorkloads, http1Workloads,
-	webSocketWorkloads, kvWorkloads, blogWorkloads, operationWorkloads)
+	webSocketWorkloads, kvWorkloads, blogWorkloads, operationWorkloads, neighbourWorkloads)
 
 var engineWorkloads = []workload{{
 	name: "echo-256", title: "512 B echo, 256 connections",

@@ -1,6 +1,9 @@
 package main
 
-import "strconv"
+import (
+	"slices"
+	"strconv"
+)
 
 // These workloads judge a feature against what its users would otherwise run.
 // A quick run makes a single round of each.
@@ -16,7 +19,8 @@ var styleWorkloads = []workload{{
 	compared: []metric{efficiency}, shown: []metric{rate, cores, rss, p99},
 }, {
 	name: "styles-1", title: "The four styles: 512 B echo, one connection",
-	protocol: "echo", servers: styles, pairs: stylePairs, rounds: 7, quickRounds: 1, length: 1,
+	protocol: "echo", servers: styles, rounds: 7, quickRounds: 1, length: 1,
+	pairs:    slices.Concat(stylePairs, []pair{{"eddy-async", "net"}}),
 	points:   []point{{load: "-c 1 -size 512", loops: 1}},
 	compared: []metric{efficiency, rate}, shown: []metric{cores, p99},
 }, {
