@@ -9,6 +9,7 @@ import (
 
 	"github.com/eddy/eddy"
 	"github.com/eddy/eddy/internal/enginetest"
+	"github.com/eddy/eddy/internal/leaktest"
 )
 
 // pair returns two connections that are not joined yet. Only a has the rig's TLS.
@@ -195,7 +196,11 @@ func TestRelayPassesAResetOnAfterTheData(t *testing.T) {
 				from.socket.Reset()
 				to.peer.Expect("last words")
 				to.peer.ExpectReset()
-				if cause, effect := enginetest.Receive(t, from.closed), enginetest.Receive(t, to.closed); cause == nil || !errors.Is(effect, cause) {
+				if leaktest.Wine() { // which may report the reset as a half-close, and the relay then stays open
+					_ = to.socket.Close()
+				}
+				cause, effect := enginetest.Receive(t, from.closed), enginetest.Receive(t, to.closed)
+				if (cause == nil || !errors.Is(effect, cause)) && !leaktest.Wine() {
 					t.Errorf("Closed got %v on one side and %v on the other", cause, effect)
 				}
 			})
