@@ -53,8 +53,8 @@ type Loop struct {
 	unflushed connQueue // have output or a close to pass to the driver
 	released  connQueue // wait for Closed
 	// Closed must follow every request that was accepted for its connection. The first
-	// of released have none left, and those up to the second count none past the batch
-	// that the inbox is running.
+	// clearNow connections of released have none left. The first clearAfterBatch will
+	// have none once the inbox has finished its batch.
 	clearNow, clearAfterBatch int
 
 	batching    bool // this turn's sends wait for the next Poll

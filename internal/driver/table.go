@@ -1,8 +1,8 @@
 package driver
 
 // A Token names a stream or listener of one driver: a slot in its low 32 bits
-// and that slot's generation in the next 24. The top 8 bits are always clear,
-// so that a driver can tag a token that it gives to the kernel. No token is zero.
+// and that slot's generation in the next 24. The top 8 bits are always clear.
+// No token is zero.
 type Token uint64
 
 const (

@@ -22,6 +22,9 @@ func Send(fd int, p []byte) (int, error) {
 
 // SendBuffers sends what the kernel takes at once of the first 64 buffers.
 func SendBuffers(fd int, bufs [][]byte) (int, error) {
+	if len(bufs) == 1 {
+		return Send(fd, bufs[0]) // which is cheaper
+	}
 	bufs = bufs[:min(len(bufs), maxSendBuffers)]
 	return transfer("sendmsg", func() (int, error) { return unix.SendmsgBuffers(fd, bufs, nil, nil, sendFlags) })
 }

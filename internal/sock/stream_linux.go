@@ -43,6 +43,9 @@ func Send(fd int, p []byte) (int, error) {
 // SendBuffers sends what the kernel takes at once of the first 64 buffers, which
 // must have no more than MaxTransfer bytes.
 func SendBuffers(fd int, bufs [][]byte) (int, error) {
+	if len(bufs) == 1 {
+		return Send(fd, bufs[0]) // which is cheaper
+	}
 	var vectors [maxSendBuffers]unix.Iovec
 	bufs = bufs[:min(len(bufs), maxSendBuffers)]
 	for i, p := range bufs {

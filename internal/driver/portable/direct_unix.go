@@ -33,10 +33,4 @@ func (w *directWriter) write(s *stream, bufs [][]byte) (int, error) {
 	return w.n, w.err
 }
 
-func (w *directWriter) send(fd uintptr) {
-	if len(w.bufs) == 1 {
-		w.n, w.err = sock.Send(int(fd), w.bufs[0])
-	} else {
-		w.n, w.err = sock.SendBuffers(int(fd), w.bufs)
-	}
-}
+func (w *directWriter) send(fd uintptr) { w.n, w.err = sock.SendBuffers(int(fd), w.bufs) }

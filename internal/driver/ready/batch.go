@@ -34,12 +34,9 @@ func (r *reactor) transfer(batch []Transfer) {
 		batch = batch[r.batcher.Transfer(batch):]
 	}
 	for i := range batch {
-		switch t := &batch[i]; {
-		case t.Into != nil:
+		if t := &batch[i]; t.Into != nil {
 			t.N, t.Err = sock.Recv(t.FD, t.Into)
-		case len(t.From) == 1:
-			t.N, t.Err = sock.Send(t.FD, t.From[0])
-		default:
+		} else {
 			t.N, t.Err = sock.SendBuffers(t.FD, t.From)
 		}
 	}

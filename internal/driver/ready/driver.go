@@ -126,7 +126,7 @@ func (s *stream) close(how driver.Ending) {
 }
 
 func (r *reactor) Poll(timeout time.Duration) error {
-	if delivered := r.startSends(); delivered || r.sends.Len()+r.ready.Len()+r.released.Len() > 0 {
+	if delivered := r.startSends(); delivered || r.ready.Len()+r.released.Len() > 0 {
 		timeout = 0
 	}
 	if err := r.collectEdges(min(timeout, maxWait)); err != nil {
